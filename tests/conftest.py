@@ -7,7 +7,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from macbench_aggregator.admission import Sender
-from macbench_aggregator.intake import prepare
+from macbench_aggregator.arrival import prepare
 from macbench_aggregator.service import Options, Service
 from tests import browsing
 from tests.programs import Server

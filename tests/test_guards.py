@@ -11,7 +11,7 @@ from websockets.sync.client import connect
 
 from macbench_aggregator import moderation, upkeep, writer
 from macbench_aggregator.admission import Admission, Refusal, Sender
-from macbench_aggregator.intake import prepare
+from macbench_aggregator.arrival import prepare
 from macbench_aggregator.store import Unavailable
 from macbench_aggregator.views import fleet
 from macbench_aggregator.views.report import placings

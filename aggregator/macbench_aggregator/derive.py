@@ -4,8 +4,9 @@ import functools
 import hashlib
 import json
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
+from operator import attrgetter
 from statistics import fmean, geometric_mean
 from typing import Any
 
@@ -52,6 +53,13 @@ class ResultRow:
     # Set when it is stored.
     report: int = 0
     visible: bool = False
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """Rows cross between processes several times faster as plain values."""
+        return ResultRow, _row_values(self)
+
+
+_row_values = attrgetter(*(field.name for field in fields(ResultRow)))
 
 
 @dataclass(slots=True)
@@ -118,8 +126,8 @@ def _framework(backend: str, release: str, keras_release: str) -> str:
 
 
 @functools.lru_cache(8192)
-def _series(*fields: Any) -> Series:
-    return Series(digest(*fields), *fields)
+def _series(*key: Any) -> Series:
+    return Series(digest(*key), *key)
 
 
 def _row(

@@ -5,16 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-import pyarrow as pa
-import zstandard
-
-from macbench_aggregator import plausibility
 from macbench_aggregator.admission import Admission, Refusal, Sender
-from macbench_aggregator.derive import Derived, Member, ResultRow, Series, derive
-from macbench_aggregator.store import Cursor, insert, lent, now, one
-from macbench_aggregator.tables import to_table
-from macbench_shared.envelope import open_report
-from macbench_shared.report import Membership
+from macbench_aggregator.arrival import Arrival, prepare, unpack
+from macbench_aggregator.derive import Derived, Member, ResultRow, Series
+from macbench_aggregator.store import Cursor, insert, now, one
 
 # A throttled or busy machine can be several times slower than its twins; none is twice as fast.
 FASTEST_PLAUSIBLE, SLOWEST_PLAUSIBLE = 2.0, 0.2
@@ -24,19 +18,6 @@ WAITING = (
 )
 COPIED = "Its timings repeat those of a report from another key."
 NOT_JOINED = "The group's secret is wrong, so the report is kept but has not joined the group."
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """A verified report, with all that can be worked out before its turn to be written."""
-
-    id: str
-    public_key: str
-    membership: Membership | None
-    packed: bytes
-    derived: Derived
-    objection: str | None
-    sender: Sender
 
 
 @dataclass(frozen=True)
@@ -57,18 +38,6 @@ class ReportRow:
     hold: str | None
     waiting: bool
     envelope: bytes
-
-
-def prepare(body: bytes, sender: Sender) -> Arrival:
-    signed = open_report(body)
-    report, derived = signed.report, derive(signed.report)
-    packed = zstandard.compress(signed.envelope, 1)
-    objection = plausibility.objection(report, derived)
-    return Arrival(signed.id, report.public_key, report.group, packed, derived, objection, sender)
-
-
-def unpack(packed: bytes) -> bytes:
-    return zstandard.decompress(packed)
 
 
 def store_batch(
@@ -118,8 +87,9 @@ def store_derived(db: Cursor, reports: Iterable[tuple[int, bool, bool, Derived]]
             members.append(derived.member)
     insert(db, "results", ResultRow, rows)
     insert(db, "members", Member, members)
-    with lent(db, to_table(Series, list(series.values()))):
-        db.execute("INSERT INTO series BY NAME FROM incoming ANTI JOIN series USING (series)")
+    for (known,) in _among(db, "SELECT series FROM series WHERE series IN {}", list(series)):
+        del series[known]
+    insert(db, "series", Series, list(series.values()))
 
 
 def enrol(db: Cursor, ids: Sequence[str]) -> None:
@@ -167,38 +137,38 @@ def _hold(arrival: Arrival, past: "_Past", norms: Mapping[int, float]) -> str | 
     return None
 
 
+def _among(db: Cursor, query: str, numbers: list[int]) -> list[Any]:
+    """DuckDB reads a list of numbers from text faster than from Python's objects."""
+    return db.execute(query.format("(SELECT unnest(?::BIGINT[]))"), [str(numbers)]).fetchall()
+
+
 class _Past:
     """What the store already knows about a batch's reports, keys and timings."""
 
     def __init__(self, db: Cursor, batch: Sequence[Arrival]) -> None:
-        def ask(query: str, values: list[Any], kind: pa.DataType) -> list[Any]:
-            with lent(db, pa.table({"value": pa.array(values, kind)})):
-                return db.execute(query).fetchall()
-
-        ids, keys = [a.id for a in batch], [a.public_key for a in batch]
+        subjects = [subject for a in batch for subject in (a.id, a.public_key)]
         self._barred = dict(
-            ask(
+            db.execute(
                 "SELECT subject, action FROM latest_decisions "
-                "WHERE action IN ('ban', 'withdraw') AND subject IN (FROM incoming)",
-                ids + keys,
-                pa.string(),
-            )
+                "WHERE action IN ('ban', 'withdraw') AND subject IN (SELECT unnest(?))",
+                [subjects],
+            ).fetchall()
         )
-        reports = ask(
-            "SELECT id, machine, state, hold FROM report_states WHERE machine IN (FROM incoming)",
+        reports = _among(
+            db,
+            "SELECT id, machine, state, hold FROM report_states WHERE machine IN {}",
             [arrival.derived.machine for arrival in batch],
-            pa.int64(),
         )
         reasons = {"accepted": None, "hidden": "The operator has hidden it."}
         self._holds = {id: reasons.get(state, hold) for id, _, state, hold in reports}
         self.seen = {machine for _, machine, _, _ in reports}
         self.established = {machine for _, machine, state, _ in reports if state == "accepted"}
         self.owners: dict[int, int] = dict(
-            ask(
+            _among(
+                db,
                 "SELECT timings, arg_min(machine, report) FROM results "
-                "WHERE timings IN (FROM incoming) GROUP BY timings",
+                "WHERE timings IN {} GROUP BY timings",
                 [row.timings for a in batch for row in a.derived.rows if row.timings],
-                pa.int64(),
             )
         )
 

@@ -9,9 +9,11 @@ from pathlib import Path
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from macbench_aggregator import intake, store
+from macbench_aggregator import store
 from macbench_aggregator.admission import Admission, Refusal, Sender
+from macbench_aggregator.arrival import prepare
 from macbench_aggregator.medians import Medians
+from macbench_aggregator.verifiers import Verifiers
 from macbench_aggregator.writer import Writer
 from macbench_shared import paths
 from macbench_shared.envelope import MAX_ENVELOPE_BYTES, InvalidEnvelope
@@ -66,6 +68,7 @@ class Service:
         self.admission = Admission(options.upload_tokens, options.private, options.rate_limit)
         self.medians = Medians(self.store)
         self.writer = Writer(self.store, self.admission, self.medians.norms)
+        self.verifiers = Verifiers(lambda: self.writer.waiting)
         self.metrics = Metrics(self.writer)
         self._inbox_lock, self._closing = threading.Lock(), threading.Event()
         self._inbox_thread = threading.Thread(target=self._watch_inbox, daemon=True)
@@ -78,7 +81,7 @@ class Service:
                 try:
                     with file.open("rb") as opened:
                         body = opened.read(MAX_ENVELOPE_BYTES + 1)
-                    self.writer.submit(intake.prepare(body, Sender(unlimited=True))).result()
+                    self.writer.submit(prepare(body, Sender(unlimited=True))).result()
                     file.unlink()
                 except (InvalidEnvelope, Refusal) as error:
                     log.warning("inbox_refused", file=file.name, cause=str(error))

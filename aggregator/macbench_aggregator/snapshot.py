@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from macbench_aggregator import charts, export, medians
-from macbench_aggregator.intake import unpack
+from macbench_aggregator.arrival import unpack
 from macbench_aggregator.store import Store, now
 from macbench_aggregator.tables import to_table
 from macbench_aggregator.upkeep import envelopes, literal, new_folder

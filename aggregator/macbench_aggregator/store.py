@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 import structlog
 
 from macbench_aggregator.tables import to_table
@@ -83,18 +82,9 @@ def first_row(db: Cursor, query: str, *parameters: object) -> tuple[Any, ...] | 
     return next(iter(db.execute(query, parameters).fetchall()), None)
 
 
-@contextlib.contextmanager
-def lent(db: Cursor, table: pa.Table) -> Iterator[None]:
-    """Let queries read an Arrow table under the name `incoming`."""
-    db.register("incoming", table)
-    yield
-    db.unregister("incoming")
-
-
 def insert(db: Cursor, name: str, kind: type, rows: Sequence[Any]) -> None:
     if rows:
-        with lent(db, to_table(kind, rows)):
-            db.execute(f"INSERT INTO {name} BY NAME FROM incoming")
+        db.from_arrow(to_table(kind, rows).select(db.table(name).columns)).insert_into(name)
 
 
 class Store:

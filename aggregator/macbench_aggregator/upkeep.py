@@ -12,8 +12,9 @@ import duckdb
 import zstandard
 
 from macbench_aggregator import store as stores
+from macbench_aggregator.arrival import unpack
 from macbench_aggregator.derive import derive
-from macbench_aggregator.intake import group_key, store_derived, unpack
+from macbench_aggregator.intake import group_key, store_derived
 from macbench_aggregator.store import Cursor, Store, now, one
 from macbench_shared.envelope import InvalidEnvelope, open_report
 from macbench_shared.errors import UserError

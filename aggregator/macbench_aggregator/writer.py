@@ -9,7 +9,8 @@ from concurrent.futures import Future
 import structlog
 
 from macbench_aggregator.admission import Admission, Refusal
-from macbench_aggregator.intake import Arrival, Stored, store_batch
+from macbench_aggregator.arrival import Arrival
+from macbench_aggregator.intake import Stored, store_batch
 from macbench_aggregator.store import Store, Unavailable
 
 # A few seconds of work. Beyond it a sender does better to come back.
@@ -17,7 +18,7 @@ MAX_WAITING = 1000
 MAX_WAITING_BYTES = 32 * 2**20
 MAX_BATCH = 250
 # A commit costs the same for one report as for fifty, so under load commits are spaced this far.
-COMMIT_SPACING_SECONDS = 0.05
+COMMIT_SPACING_SECONDS = 0.15
 
 Entry = tuple[Arrival, Future[Stored]]
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from macbench_aggregator import export, intake, moderation
+from macbench_aggregator import export, moderation
 from macbench_aggregator.admission import Refusal, Sender
 from macbench_aggregator.api.views import answer
 from macbench_aggregator.service import Service
@@ -19,8 +19,6 @@ from macbench_shared import withdrawal
 from macbench_shared.envelope import MAX_ENVELOPE_BYTES, open_report
 from macbench_shared.errors import UserError
 
-# A usual report is verified in two milliseconds, less than a hand-over to a thread is worth.
-INLINE_BYTES = 128 * 2**10
 ENVELOPE_BODY: dict[str, Any] = {
     "requestBody": {
         "required": True,
@@ -50,11 +48,7 @@ log = structlog.get_logger()
 
 
 async def receive(service: Service, request: Request, sender: Sender) -> Response:
-    body = await request.body()
-    if len(body) <= INLINE_BYTES:
-        arrival = intake.prepare(body, sender)
-    else:
-        arrival = await run_in_threadpool(intake.prepare, body, sender)
+    arrival = await service.verifiers.prepare(await request.body(), sender)
     stored = await asyncio.wrap_future(service.writer.submit(arrival))
     result = "known" if not stored.new else "held" if stored.held else "stored"
     service.metrics.uploads.labels(result).inc()

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from macbench_aggregator.admission import Refusal
+from macbench_aggregator.arrival import unpack
 from macbench_aggregator.derive import derive
-from macbench_aggregator.intake import unpack
 from macbench_aggregator.medians import Figures
 from macbench_aggregator.moderation import is_withdrawn
 from macbench_aggregator.store import Store, first_row, one
