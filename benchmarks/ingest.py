@@ -11,9 +11,11 @@ from benchmarks.commands import target
 from tests.programs import Server
 
 CONNECTIONS = 96
+SIGNED_AHEAD_A_SECOND = 500
 
 
 async def push(url: str, seconds: float, pages: int) -> tuple[load.Tally, list[float]]:
+    load.sign_ahead(int(SIGNED_AHEAD_A_SECOND * seconds))
     tally, views, until = load.Tally(), [], time.monotonic() + seconds
     visitors = [asyncio.create_task(load.browse(url, until, views)) for _ in range(pages)]
     await asyncio.gather(*(load.upload(url, until, tally) for _ in range(CONNECTIONS)))

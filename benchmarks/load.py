@@ -17,6 +17,7 @@ from macbench_shared.envelope import public_key_of, seal
 from tests import synthetic
 
 _serial = itertools.count(random.randrange(10**8))
+_stock: list[bytes] = []
 
 
 def _template(machine: dict, gflops: float) -> bytes:
@@ -42,6 +43,15 @@ TEMPLATES = [
 
 def report() -> bytes:
     """From a new key each time, which is the server's most expensive case."""
+    return _stock.pop() if _stock else _sign_new()
+
+
+def sign_ahead(count: int) -> None:
+    """Signing is the senders' work, and would take its share of the server's two cores."""
+    _stock.extend(_sign_new() for _ in range(count - len(_stock)))
+
+
+def _sign_new() -> bytes:
     number = next(_serial)
     key = synthetic.key(number)
     text = TEMPLATES[number % len(TEMPLATES)].replace(b"KEY", public_key_of(key).encode())

@@ -7,7 +7,7 @@ import zstandard
 from macbench_aggregator import plausibility
 from macbench_aggregator.admission import Sender
 from macbench_aggregator.derive import Derived, derive
-from macbench_shared.envelope import open_report
+from macbench_shared.envelope import Signed, open_report
 from macbench_shared.report import Membership
 
 
@@ -25,7 +25,10 @@ class Arrival:
 
 
 def prepare(body: bytes, sender: Sender) -> Arrival:
-    signed = open_report(body)
+    return arrival_of(open_report(body), sender)
+
+
+def arrival_of(signed: Signed, sender: Sender) -> Arrival:
     report, derived = signed.report, derive(signed.report)
     packed = zstandard.compress(signed.envelope, 1)
     objection = plausibility.objection(report, derived)
