@@ -11,7 +11,7 @@ from benchmarks.commands import target
 from tests.programs import Server
 
 CONNECTIONS = 96
-SIGNED_AHEAD_A_SECOND = 500
+SIGNED_AHEAD_A_SECOND = 750
 
 
 async def push(url: str, seconds: float, pages: int) -> tuple[load.Tally, list[float]]:

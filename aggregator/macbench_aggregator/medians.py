@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -42,6 +42,14 @@ _FAILURES = f"""
 SELECT series, status, excluded, memory_gb, count(DISTINCT machine) AS machines
 FROM results WHERE {_SCOPE} AND status NOT IN ('ok', 'interrupted')
 GROUP BY 1, 2, 3, 4 ORDER BY status = 'not_counted', machines DESC, status, excluded, memory_gb
+"""
+_NORMS = f"""
+WITH machines AS (
+    SELECT series, median(speed) AS speed FROM results
+    WHERE visible AND status = 'ok' AND ($workload IS NULL OR workload = $workload)
+    GROUP BY series, machine
+)
+SELECT series, median(speed) FROM machines GROUP BY series HAVING count(*) >= {WELL_FILLED}
 """
 
 
@@ -128,19 +136,19 @@ class Medians:
         if grown or epoch != self._store.epoch:
             self._norms_basis = (self._store.epoch, size, time.monotonic())
             if size < SMALL_STORE:
-                self._refresh_norms()
+                self._refresh_norms([None])
             else:
-                threading.Thread(target=self._refresh_norms).start()
+                threading.Thread(target=self._refresh_norms, args=[WORKLOADS]).start()
         return self._norms
 
-    def _refresh_norms(self) -> None:
+    def _refresh_norms(self, workloads: Iterable[str | None]) -> None:
+        """None asks for all workloads in one query, which only a small store has the memory for."""
+        norms: dict[int, float] = {}
         with contextlib.suppress(Unavailable):
-            self._norms = {
-                figures.series.series: figures.median
-                for workload in WORKLOADS
-                for figures in self.of(workload)
-                if figures.median and figures.machines >= WELL_FILLED
-            }
+            for workload in workloads:
+                with self._computing, self._store.reading() as db:
+                    norms.update(db.execute(_NORMS, {"workload": workload}).fetchall())
+            self._norms = norms
 
     def _usable(self, key: Hashable) -> _Cached | None:
         entry = self._cache.get(key)

@@ -24,6 +24,9 @@ DRAIN_SECONDS = 10
 MAX_WEBSOCKET_BYTES = 2**20
 # One report makes more objects than Python's default of 700, and frees them all by itself.
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# The writer lets go of the interpreter at each call to DuckDB, some hundred times a commit. While
+# a page is being drawn, it waits this long to get it back; Python's default is five times as long.
+SWITCH_SECONDS = 0.001
 
 
 @contextlib.contextmanager
@@ -72,6 +75,7 @@ def serve(
             # What is loaded by now stays for good; not scanning it makes collections brief.
             gc.freeze()
             gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+            sys.setswitchinterval(SWITCH_SECONDS)
             with contextlib.suppress(KeyboardInterrupt):
                 _server(app, proxies).run([listener])
 

@@ -41,14 +41,18 @@ class Verifiers:
         # The helpers start as `python -m`, which would import from the working directory.
         os.environ["PYTHONSAFEPATH"] = "1"
 
+    def in_a_rush(self) -> bool:
+        """Any thread may ask."""
+        return any(not task.done() for task in self._feeders) or self._unwritten() >= RUSH
+
     async def prepare(self, body: bytes, sender: Sender) -> Arrival:
         if len(body) > USUAL_BYTES:
             return await to_thread.run_sync(prepare, body, sender)
-        self._feeders = [task for task in self._feeders if not task.done()]
-        if not (self._feeders or self._unwritten() >= RUSH) or len(self._backlog) >= MAX_BACKLOG:
+        if not self.in_a_rush() or len(self._backlog) >= MAX_BACKLOG:
             return prepare(body, sender)
         future = asyncio.get_running_loop().create_future()
         self._backlog.append(((body, sender), future))
+        self._feeders = [task for task in self._feeders if not task.done()]
         if len(self._feeders) < HELPERS:
             self._feeders.append(asyncio.create_task(self._feed()))
         outcome: Arrival | Exception = await future

@@ -17,8 +17,10 @@ from macbench_aggregator.store import Store, Unavailable
 MAX_WAITING = 1000
 MAX_WAITING_BYTES = 32 * 2**20
 MAX_BATCH = 250
-# A commit costs the same for one report as for fifty, so under load commits are spaced this far.
-COMMIT_SPACING_SECONDS = 0.15
+# A commit costs much the same for one report as for fifty. Under load, commits are spaced so that
+# they take this share of a core, which leaves the rest to verifying.
+SHARE_OF_A_CORE = 1 / 3
+MAX_SPACING_SECONDS = 0.15
 
 Entry = tuple[Arrival, Future[Stored]]
 
@@ -60,7 +62,7 @@ class Writer:
     def _work(self) -> None:
         while True:
             entries = [self._queue.get()]
-            started = time.monotonic()
+            started, worked = time.monotonic(), time.thread_time()
             while len(entries) < MAX_BATCH and not self._queue.empty():
                 entries.append(self._queue.get())
             if batch := [entry for entry in entries if entry]:
@@ -68,7 +70,8 @@ class Writer:
             if entries[-1] is None:
                 return
             if len(batch) > 1 and self.waiting < MAX_BATCH:
-                time.sleep(max(0.0, started + COMMIT_SPACING_SECONDS - time.monotonic()))
+                spacing = min((time.thread_time() - worked) / SHARE_OF_A_CORE, MAX_SPACING_SECONDS)
+                time.sleep(max(0.0, started + spacing - time.monotonic()))
 
     def _commit(self, batch: list[Entry]) -> None:
         arrivals = [arrival for arrival, _ in batch]
