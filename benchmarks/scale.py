@@ -17,12 +17,15 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks import load
 from benchmarks.commands import target
+from macbench_aggregator.upkeep import literal
 from macbench_aggregator.views.filters import MEASURES
 from tests import browsing, synthetic
 from tests.programs import Server
 
 SEEDS = 200
 REPORTS_A_MACHINE = 2
+# A server that took these as uploads would have row groups of about this size.
+ROWS_A_CHECKPOINT = 2**15
 CHANGED = """before =>
     document.querySelector('[data-testid=stCaptionContainer]').innerText != before
     && document.querySelector('[data-testid=stApp]').dataset.testScriptState == 'notRunning'"""
@@ -31,7 +34,9 @@ CHANGED = """before =>
 def fill(home: Path, results: int) -> None:
     with Server(home, "--no-rate-limit") as server:
         server.upload_all(synthetic.crowd(SEEDS))
-    with duckdb.connect(home / "server" / "macbench.duckdb") as db:
+    with duckdb.connect() as db:
+        file = literal(home / "server" / "macbench.duckdb")
+        db.execute(f"ATTACH {file} AS store (ROW_GROUP_SIZE {ROWS_A_CHECKPOINT}); USE store")
         copies = f"range(1, {results // (18 * SEEDS) + 1}) copies(copy)"
         machine = f"(hash(machine, copy // {REPORTS_A_MACHINE}) >> 1)::BIGINT AS machine"
         db.execute(
@@ -140,7 +145,7 @@ def ten_million(home: Path) -> None:
             seconds < 6 and peak.megabytes < 512,
         )
         uploads = []
-        for _ in range(9):
+        for _ in range(99):
             started = time.perf_counter()
             server.upload(load.report()).raise_for_status()
             uploads.append(time.perf_counter() - started)

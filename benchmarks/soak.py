@@ -1,4 +1,4 @@
-"""The server's memory over 30 minutes of uploads and page views."""
+"""The memory of the server and its helpers over 30 minutes of uploads and page views."""
 
 import asyncio
 import sys
@@ -15,13 +15,17 @@ from tests.programs import Server
 LEVEL_WITHIN = 0.05
 
 
+def megabytes_of(server: psutil.Process) -> float:
+    return sum(process.memory_info().rss for process in (server, *server.children())) / 2**20
+
+
 async def soak(server: Server, minutes: int) -> list[float]:
     tally, views, until = load.Tally(), [], time.monotonic() + 60 * minutes
     work = [load.upload(server.url, until, tally, 0.3) for _ in range(10)]
     running = asyncio.gather(*work, load.browse(server.url, until, views, 1))
     process, megabytes = psutil.Process(server.process.pid), []
     for minute in range(1, minutes + 1):
-        looks = [await asyncio.sleep(5, process.memory_info().rss / 2**20) for _ in range(12)]
+        looks = [await asyncio.sleep(5, megabytes_of(process)) for _ in range(12)]
         megabytes.append(median(looks))
         print(
             f"{minute} min: {megabytes[-1]:.0f} MB, "

@@ -139,6 +139,22 @@ def test_a_later_version_migrates_the_database_and_its_backups(home, tmp_path, m
         upkeep.restore(store.Store(tmp_path / "other.duckdb"), tmp_path / "new", overwrite=False)
 
 
+def test_a_checkpoint_rewrites_no_earlier_report_until_a_small_store_closes(home):
+    def row_groups(db):
+        return store.one(db, "SELECT max(row_group_id) + 1 FROM pragma_storage_info('reports')")
+
+    with contextlib.closing(Inside(Options())) as service:
+        for number in range(5):
+            service.send(envelope(number))
+            with service.store.reading() as db:
+                db.rollback()
+                if number < 4:
+                    db.execute("CHECKPOINT")
+                groups = row_groups(db)
+    with store.connect(service.store.path) as db:
+        assert (groups, row_groups(db) <= 2) == (5, True)
+
+
 def flood(server, acknowledged, name):
     with contextlib.suppress(httpx.TransportError, RuntimeError):
         for number in range(2000):

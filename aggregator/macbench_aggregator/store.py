@@ -24,6 +24,10 @@ MIGRATIONS = [
 DEFAULT_MEMORY_MB = 256
 # Room for a checkpoint: one that meets a full disk leaves the database unusable until reopened.
 DEFAULT_FREE_FLOOR_MB = 128
+# Each checkpoint starts new row groups. DuckDB would merge them by rewriting up to 122,880 reports
+# at once, which stalls uploads and needs far more room than that. So only a file under this size
+# merges, on closing: many short commands may have opened it, each leaving small groups.
+MERGED_BELOW_MB = 64
 _FAILURES = (
     duckdb.IOException,
     duckdb.FatalException,
@@ -49,6 +53,7 @@ def connect(path: Path, memory_mb: int = DEFAULT_MEMORY_MB, read_only: bool = Fa
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
+        "max_vacuum_tasks": 0,
         "memory_limit": f"{memory_mb}MB",
         # Each thread needs working memory of its own.
         "threads": max(2, memory_mb // 256),
@@ -142,6 +147,9 @@ class Store:
 
     def close(self) -> None:
         with self._write_lock:
+            with contextlib.suppress(duckdb.Error, OSError):
+                if self._db and self.path.stat().st_size < MERGED_BELOW_MB * 2**20:
+                    self._db.execute("RESET max_vacuum_tasks")
             self._drop(self._db)
 
     def _drop(self, owner: Cursor | None) -> None:

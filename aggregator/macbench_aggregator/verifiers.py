@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import structlog
-from anyio import BrokenWorkerProcess, to_process, to_thread
+from anyio import to_process, to_thread
 
 from macbench_aggregator.admission import Sender
 from macbench_aggregator.arrival import Arrival, arrival_of, prepare
@@ -66,7 +66,7 @@ class Verifiers:
             uploads = [upload for upload, _ in batch]
             try:
                 outcomes = await to_process.run_sync(_help, uploads)
-            except (BrokenWorkerProcess, OSError) as error:
+            except Exception as error:
                 log.warning("helper_failed", cause=repr(error))
                 outcomes = await to_thread.run_sync(_prepare_each, uploads)
             for (_, future), outcome in zip(batch, outcomes, strict=True):
