@@ -23,7 +23,6 @@ from tests import browsing, synthetic
 from tests.programs import Server
 
 SEEDS = 200
-REPORTS_A_MACHINE = 2
 # A server that took these as uploads would have row groups of about this size.
 ROWS_A_CHECKPOINT = 2**15
 CHANGED = """before =>
@@ -31,14 +30,14 @@ CHANGED = """before =>
     && document.querySelector('[data-testid=stApp]').dataset.testScriptState == 'notRunning'"""
 
 
-def fill(home: Path, results: int) -> None:
+def fill(home: Path, results: int, reports_a_machine: int = 2) -> None:
     with Server(home, "--no-rate-limit") as server:
         server.upload_all(synthetic.crowd(SEEDS))
     with duckdb.connect() as db:
         file = literal(home / "server" / "macbench.duckdb")
         db.execute(f"ATTACH {file} AS store (ROW_GROUP_SIZE {ROWS_A_CHECKPOINT}); USE store")
         copies = f"range(1, {results // (18 * SEEDS) + 1}) copies(copy)"
-        machine = f"(hash(machine, copy // {REPORTS_A_MACHINE}) >> 1)::BIGINT AS machine"
+        machine = f"(hash(machine, copy // {reports_a_machine}) >> 1)::BIGINT AS machine"
         db.execute(
             f"INSERT INTO reports SELECT reports.* REPLACE (sha256(id || copy) AS id, {machine}, "
             f"number + copy * {SEEDS} AS number, ''::BLOB AS envelope) "
@@ -151,6 +150,10 @@ def ten_million(home: Path) -> None:
             uploads.append(time.perf_counter() - started)
         print(f"one upload takes {1000 * median(uploads):.0f} ms")
         export(server)
+    with TemporaryDirectory() as other:
+        fill(Path(other), 10**7, reports_a_machine=1)
+        with Server(other) as server:
+            print(f"with twice the machines, of one report each: {timed(server):.1f} s")
 
 
 def main() -> None:

@@ -1,12 +1,12 @@
 """DSSE envelopes with one Ed25519 signature: https://github.com/secure-systems-lab/dsse."""
 
+import base64
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import jiter
-import pybase64
 from nacl.exceptions import CryptoError
 from nacl.signing import SigningKey, VerifyKey
 from pydantic import BaseModel, Field, ValidationError
@@ -54,7 +54,7 @@ def pre_authentication_encoding(payload_type: str, payload: bytes) -> bytes:
 
 
 def public_key_of(key: SigningKey) -> str:
-    return pybase64.b64encode(bytes(key.verify_key)).decode()
+    return base64.b64encode(bytes(key.verify_key)).decode()
 
 
 def seal(payload: bytes, key: SigningKey, payload_type: str = REPORT_TYPE) -> bytes:
@@ -122,8 +122,8 @@ def unseal(body: bytes, payload_type: str, model: type[Model]) -> tuple[Model, b
 def _frame(payload_type: str, payload: bytes, signature: bytes) -> bytes:
     return b'{"payloadType":"%b","payload":"%b","signatures":[{"sig":"%b"}]}' % (
         payload_type.encode(),
-        pybase64.b64encode(payload),
-        pybase64.b64encode(signature),
+        base64.b64encode(payload),
+        base64.b64encode(signature),
     )
 
 
@@ -132,7 +132,7 @@ def _decode(text: object, what: str) -> bytes:
     if not isinstance(text, str):
         raise InvalidEnvelope(f"The {what} is missing.")
     try:
-        return pybase64.b64decode(text.replace("-", "+").replace("_", "/"), validate=True)
+        return base64.b64decode(text.replace("-", "+").replace("_", "/"), validate=True)
     except ValueError as error:
         raise InvalidEnvelope(f"The {what} is not base64: it was changed or cut.") from error
 
