@@ -18,6 +18,8 @@ from benchmarks.commands import target
 from tests.programs import Server, operate
 
 RESULTS_A_REPORT = 20
+# Well past the start of the helpers, during which little is written.
+LATEST_KILL_SECONDS = 3
 # The log is checkpointed at 16 MB: the first disk cannot hold that, the second not its copy.
 DISKS_MB = {"write": 8, "checkpoint": 24}
 
@@ -63,7 +65,7 @@ def kills(count: int) -> None:
     with TemporaryDirectory() as home:
         for _ in range(count):
             with Server(home, "--no-rate-limit") as server:
-                asyncio.run(until_killed(server, tally, chance.uniform(0, 0.5)))
+                asyncio.run(until_killed(server, tally, chance.uniform(0, LATEST_KILL_SECONDS)))
         audit(Path(home), tally.acknowledged, f"{count} kills")
 
 
