@@ -1,8 +1,13 @@
-"""The memory of the server and its helpers over 30 minutes of uploads and page views."""
+"""The memory of the server and its helpers over 30 minutes of uploads and page views.
+
+Arguments: minutes, results stored at the start, and seconds between a sender's uploads. By default
+the store is large enough to fill DuckDB's cache, which in a small store grows with every report.
+"""
 
 import asyncio
 import sys
 import time
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
@@ -10,6 +15,7 @@ import psutil
 
 from benchmarks import load
 from benchmarks.commands import target
+from benchmarks.scale import fill
 from tests.programs import Server
 
 LEVEL_WITHIN = 0.05
@@ -19,9 +25,9 @@ def megabytes_of(server: psutil.Process) -> float:
     return sum(process.memory_info().rss for process in (server, *server.children())) / 2**20
 
 
-async def soak(server: Server, minutes: int) -> list[float]:
+async def soak(server: Server, minutes: int, pause: float) -> list[float]:
     tally, views, until = load.Tally(), [], time.monotonic() + 60 * minutes
-    work = [load.upload(server.url, until, tally, 0.3) for _ in range(10)]
+    work = [load.upload(server.url, until, tally, pause) for _ in range(10)]
     running = asyncio.gather(*work, load.browse(server.url, until, views, 1))
     process, megabytes = psutil.Process(server.process.pid), []
     for minute in range(1, minutes + 1):
@@ -39,8 +45,13 @@ async def soak(server: Server, minutes: int) -> list[float]:
 
 def main() -> None:
     minutes = int(sys.argv[1]) if sys.argv[1:] else 30
-    with TemporaryDirectory() as home, Server(home, "--no-rate-limit") as server:
-        megabytes = asyncio.run(soak(server, minutes))
+    results = int(sys.argv[2]) if sys.argv[2:] else 10**7
+    pause = float(sys.argv[3]) if sys.argv[3:] else 0.3
+    with TemporaryDirectory() as home:
+        if results:
+            fill(Path(home), results)
+        with Server(home, "--no-rate-limit") as server:
+            megabytes = asyncio.run(soak(server, minutes, pause))
     third = minutes // 3
     middle, last = median(megabytes[third:-third]), median(megabytes[-third:])
     target(
