@@ -1,13 +1,18 @@
-"""Durable uploads a second, alone and beside four busy pages. This machine makes the load."""
+"""Durable uploads a second, alone and beside four busy pages. This machine makes the load.
+
+Arguments: seconds, and results stored at the start (by default, none).
+"""
 
 import asyncio
 import sys
 import time
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks import load
 from benchmarks.commands import target
+from benchmarks.scale import fill
 from tests.programs import Server
 
 CONNECTIONS = 96
@@ -24,22 +29,30 @@ async def push(url: str, seconds: float, pages: int) -> tuple[load.Tally, list[f
     return tally, views
 
 
+def measure(server: Server, seconds: float) -> None:
+    for pages, wanted in ((0, 300), (4, 150)):
+        tally, views = asyncio.run(push(server.url, seconds, pages))
+        rate, p99 = len(tally.acknowledged) / seconds, tally.p99()
+        beside = (
+            f", beside {len(views)} page views of median {median(views):.2f} s" if views else ""
+        )
+        target(
+            f"{rate:.0f} uploads/s (at least {wanted}), p99 {1000 * p99:.0f} ms, "
+            f"{tally.refused} refused{beside}",
+            rate >= wanted and not tally.refused and (p99 < 0.5 or pages > 0),
+        )
+    assert "No report" in server.operate("held").stdout
+
+
 def main() -> None:
     seconds = float(sys.argv[1]) if sys.argv[1:] else 60
+    results = int(sys.argv[2]) if sys.argv[2:] else 0
     print(f"Envelopes of {len(load.report()) / 1000:.0f} KB, {CONNECTIONS} connections.")
-    with TemporaryDirectory() as home, Server(home, "--no-rate-limit") as server:
-        for pages, wanted in ((0, 300), (4, 150)):
-            tally, views = asyncio.run(push(server.url, seconds, pages))
-            rate, p99 = len(tally.acknowledged) / seconds, tally.p99()
-            beside = (
-                f", beside {len(views)} page views of median {median(views):.2f} s" if views else ""
-            )
-            target(
-                f"{rate:.0f} uploads/s (at least {wanted}), p99 {1000 * p99:.0f} ms, "
-                f"{tally.refused} refused{beside}",
-                rate >= wanted and not tally.refused and (p99 < 0.5 or pages > 0),
-            )
-        assert "No report" in server.operate("held").stdout
+    with TemporaryDirectory() as home:
+        if results:
+            fill(Path(home), results)
+        with Server(home, "--no-rate-limit") as server:
+            measure(server, seconds)
 
 
 if __name__ == "__main__":
