@@ -6,13 +6,11 @@ Arguments: seconds, and results stored at the start (by default, none).
 import asyncio
 import sys
 import time
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from benchmarks import load
 from benchmarks.commands import target
-from benchmarks.scale import fill
+from benchmarks.stores import serving
 from tests.programs import Server
 
 CONNECTIONS = 96
@@ -48,11 +46,8 @@ def main() -> None:
     seconds = float(sys.argv[1]) if sys.argv[1:] else 60
     results = int(sys.argv[2]) if sys.argv[2:] else 0
     print(f"Envelopes of {len(load.report()) / 1000:.0f} KB, {CONNECTIONS} connections.")
-    with TemporaryDirectory() as home:
-        if results:
-            fill(Path(home), results)
-        with Server(home, "--no-rate-limit") as server:
-            measure(server, seconds)
+    with serving(results) as server:
+        measure(server, seconds)
 
 
 if __name__ == "__main__":

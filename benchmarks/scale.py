@@ -1,7 +1,4 @@
-"""Standings, a filter change and an export, with 1 and 10 million synthetic results stored.
-
-The rows are multiplied in SQL from 200 real uploads; the copies' envelopes are left empty.
-"""
+"""Standings, a filter change and an export, with 1 and 10 million synthetic results stored."""
 
 import asyncio
 import sys
@@ -11,44 +8,19 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import duckdb
 import psutil
 from playwright.sync_api import sync_playwright
 
 from benchmarks import load
 from benchmarks.commands import target
-from macbench_aggregator.upkeep import literal
+from benchmarks.stores import fill
 from macbench_aggregator.views.filters import MEASURES
-from tests import browsing, synthetic
+from tests import browsing
 from tests.programs import Server
 
-SEEDS = 200
-# A server that took these as uploads would have row groups of about this size.
-ROWS_A_CHECKPOINT = 2**15
 CHANGED = """before =>
     document.querySelector('[data-testid=stCaptionContainer]').innerText != before
     && document.querySelector('[data-testid=stApp]').dataset.testScriptState == 'notRunning'"""
-
-
-def fill(home: Path, results: int, reports_a_machine: int = 2) -> None:
-    with Server(home, "--no-rate-limit") as server:
-        server.upload_all(synthetic.crowd(SEEDS))
-    with duckdb.connect() as db:
-        file = literal(home / "server" / "macbench.duckdb")
-        db.execute(f"ATTACH {file} AS store (ROW_GROUP_SIZE {ROWS_A_CHECKPOINT}); USE store")
-        copies = f"range(1, {results // (18 * SEEDS) + 1}) copies(copy)"
-        machine = f"(hash(machine, copy // {reports_a_machine}) >> 1)::BIGINT AS machine"
-        db.execute(
-            f"INSERT INTO reports SELECT reports.* REPLACE (sha256(id || copy) AS id, {machine}, "
-            f"number + copy * {SEEDS} AS number, ''::BLOB AS envelope) "
-            f"FROM {copies}, reports ORDER BY number"
-        )
-        db.execute(
-            f"INSERT INTO results SELECT results.* REPLACE (report + copy * {SEEDS} AS report, "
-            f"{machine}, speed * (0.95 + random() / 10) AS speed, "
-            "(hash(timings, copy) >> 1)::BIGINT AS timings) "
-            f"FROM {copies}, results ORDER BY report"
-        )
 
 
 class Peak(threading.Thread):

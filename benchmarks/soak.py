@@ -7,15 +7,13 @@ the store is large enough to fill DuckDB's cache, which in a small store grows w
 import asyncio
 import sys
 import time
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 import psutil
 
 from benchmarks import load
 from benchmarks.commands import target
-from benchmarks.scale import fill
+from benchmarks.stores import serving
 from tests.programs import Server
 
 LEVEL_WITHIN = 0.05
@@ -47,11 +45,8 @@ def main() -> None:
     minutes = int(sys.argv[1]) if sys.argv[1:] else 30
     results = int(sys.argv[2]) if sys.argv[2:] else 10**7
     pause = float(sys.argv[3]) if sys.argv[3:] else 0.3
-    with TemporaryDirectory() as home:
-        if results:
-            fill(Path(home), results)
-        with Server(home, "--no-rate-limit") as server:
-            megabytes = asyncio.run(soak(server, minutes, pause))
+    with serving(results) as server:
+        megabytes = asyncio.run(soak(server, minutes, pause))
     third = minutes // 3
     middle, last = median(megabytes[third:-third]), median(megabytes[-third:])
     target(
