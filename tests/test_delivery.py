@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from macbench_agent import identity
+from macbench_agent import archive, identity
 from macbench_agent.client import Client, retry_after_seconds
 from macbench_shared.envelope import open_report, public_key_of, seal
 from macbench_shared.summary import rounded
@@ -111,3 +111,37 @@ def test_a_withdrawn_report_is_gone_and_cannot_be_replayed(server):
     assert server.http.get(f"/api/v1/reports/{own_id}").status_code == 410
     server.operate("rebuild")
     assert server.upload(own).status_code == 410
+
+
+def test_an_empty_server_flag_sends_nothing_whatever_the_settings_say(server, home):
+    (home / "settings.toml").write_text(f'server = "{server.url}"')
+    archive.queue(open_report(synthetic.envelope()), server.url)
+    unfit = ("--workload", "vgg16", "--batch-size", 2**20)
+    assert "own leaderboard" in agent("submit", *unfit, "--server", "", code=3).stderr
+    assert (server.get("results"), len(archive.waiting())) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("answer", "fate"),
+    [
+        ({"detail": "Bad request", "code": "invalid_report"}, "waiting"),
+        ({"detail": "The report's schema version is newer than 1"}, "waiting"),
+        ({"detail": "Upgrade", "code": "macbench.server_too_old"}, "waiting"),
+        ({"detail": "Not valid", "code": "macbench.invalid_report"}, "refused"),
+    ],
+)
+def test_only_macbenchs_own_final_refusal_empties_the_outbox(answer, fate):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(400)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        archive.queue(open_report(synthetic.envelope()), f"http://127.0.0.1:{server.server_port}")
+        ended = agent("upload", "--json", code=4)
+        server.shutdown()
+    assert (printed(ended)[0]["status"], answer["detail"] in ended.stderr) == (fate, True)
+    assert len(archive.waiting()) == (fate == "waiting")

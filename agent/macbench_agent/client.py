@@ -13,14 +13,13 @@ from macbench_shared.envelope import Signed
 from macbench_shared.errors import UserError
 from macbench_shared.narrative import standing_lines
 from macbench_shared.record import MAX_DETAIL_LENGTH, printable
+from macbench_shared.refusals import FINAL
 
 ATTEMPTS = 4
 TIMEOUT_SECONDS = 30
 # A server that asks for a longer wait is not tried again in this run.
 MAX_WAIT_SECONDS = 120
 _BUSY = (408, 429, 500, 502, 503, 504)
-# The report itself is at fault, so sending it again cannot help.
-_FINAL = (400, 410, 413, 422)
 
 stamina.instrumentation.set_on_retry_hooks(())
 
@@ -91,7 +90,7 @@ class Client:
             cause = _text(fields.get("detail", error.response.reason_phrase)).rstrip(".")
             if moved := error.response.headers.get("Location"):
                 cause = f"it has moved to {_text(moved)}"
-            kind = Refused if status in _FINAL and fields else Undelivered
+            kind = Refused if fields.get("code") in FINAL else Undelivered
             raise kind(f"{self._name} answered {status}: {cause}.") from error
         except (httpx.HTTPError, UnicodeError) as error:
             raise Undelivered(

@@ -18,6 +18,7 @@ MAX_BYTES = 64 * 2**10
 
 @dataclass(frozen=True)
 class Owner:
+    # Empty when a flag said that there is none: then nothing leaves the machine.
     server: str | None = None
     token: str | None = None
     label: str | None = None
@@ -47,7 +48,10 @@ def load(**flags: str | None) -> Owner:
     file = settings_file()
     values = _read(file) if file.exists() or os.environ.get("MACBENCH_SETTINGS") else {}
     given = flags | {"group_secret": os.environ.get("MACBENCH_GROUP_SECRET")}
-    return Owner(**values | {key: _checked(key, value) for key, value in given.items() if value})
+    for key, value in given.items():
+        if value or (value == "" and key in flags):
+            values[key] = value and _checked(key, value)
+    return Owner(**values)
 
 
 def _read(file: Path) -> dict[str, str]:

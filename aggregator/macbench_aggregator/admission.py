@@ -24,9 +24,11 @@ NEW_KEY_ALLOWANCE = parse("5/day")
 
 
 class Refusal(UserError):
-    def __init__(self, status: int, message: str, retry_after: int | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, retry_after: int | None = None, code: str | None = None
+    ) -> None:
         super().__init__(message)
-        self.status, self.retry_after = status, retry_after
+        self.status, self.retry_after, self.code = status, retry_after, code
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from macbench_aggregator.admission import Admission, Refusal, Sender
 from macbench_aggregator.arrival import Arrival, prepare, unpack
 from macbench_aggregator.derive import Derived, Member, ResultRow, Series
 from macbench_aggregator.store import Cursor, insert, now, one
+from macbench_shared.refusals import Code
 
 # A throttled or busy machine can be several times slower than its twins; none is twice as fast.
 FASTEST_PLAUSIBLE, SLOWEST_PLAUSIBLE = 2.0, 0.2
@@ -174,7 +175,8 @@ class _Past:
 
     def outcome_of(self, arrival: Arrival) -> Stored | None:
         if arrival.id in self._barred:
-            raise Refusal(410, "This report was withdrawn by its sender. Measure again.")
+            message = "This report was withdrawn by its sender. Measure again."
+            raise Refusal(410, message, code=Code.WITHDRAWN)
         if arrival.public_key in self._barred:
             raise Refusal(403, "This key is banned here. Ask the server's operator.")
         return (

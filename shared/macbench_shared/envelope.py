@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from macbench_shared.errors import UserError
 from macbench_shared.record import first_problem, printable
+from macbench_shared.refusals import Code
 from macbench_shared.report import SCHEMA_VERSION, Report
 
 REPORT_TYPE = "application/vnd.macbench.report+json"
@@ -24,6 +25,14 @@ Model = TypeVar("Model", bound=BaseModel)
 
 class InvalidEnvelope(UserError):
     """The bytes are not a well-formed, correctly signed message."""
+
+    code = Code.INVALID_REPORT
+
+
+class NewerSchema(InvalidEnvelope):
+    """A later macbench wrote it, and may be right."""
+
+    code = Code.SERVER_TOO_OLD
 
 
 class _Signature(BaseModel):
@@ -108,7 +117,7 @@ def unseal(body: bytes, payload_type: str, model: type[Model]) -> tuple[Model, b
         ) from error
     version = fields.get("schema_version")
     if isinstance(version, int) and version > SCHEMA_VERSION:
-        raise InvalidEnvelope(
+        raise NewerSchema(
             f"The report's schema version is newer than {SCHEMA_VERSION}, the newest that this "
             "macbench reads. Upgrade macbench here, then try again."
         )

@@ -3,3 +3,6 @@
 
 class UserError(Exception):
     """Something the user can mend. The message names the cause and the next step."""
+
+    # For programs: one of `refusals.Code`, where one applies.
+    code: str | None = None

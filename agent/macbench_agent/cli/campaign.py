@@ -118,7 +118,7 @@ class Campaign:
                 public_key=self._public_key,
                 agent_version=version("macbench"),
                 kind=kind,
-                label=self._owner.label,
+                label=self._owner.label or None,
                 group=self._membership,
                 started_at=started_at,
                 duration_seconds=time.monotonic() - started,

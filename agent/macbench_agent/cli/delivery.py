@@ -27,10 +27,10 @@ def send(entries: Sequence[archive.Waiting], server: str | None, token: str | No
     """To `server`, or else to where each was meant to go. Returns each one's fate."""
     fates, unreachable = [], set()
     for entry in entries:
-        target = server or entry.server
+        target = entry.server if server is None else server
         fate: Fate = {"id": entry.file.stem, "status": "waiting", "url": None}
         fates.append(fate)
-        if target is None or target in unreachable:
+        if not target or target in unreachable:
             continue
         try:
             signed = read_report(entry.file)

@@ -21,7 +21,9 @@ class Exit(IntEnum):
 
 
 Json = Annotated[bool, flag("--json", "Print JSON alone on standard output.")]
-Server = Annotated[str | None, flag("--server", "The aggregator's URL.", metavar="URL")]
+Server = Annotated[
+    str | None, flag("--server", "The aggregator's URL; empty for none.", metavar="URL")
+]
 Token = Annotated[str | None, flag("--token", "The server's upload token, if it has one.")]
 Output = Annotated[
     Path | None, flag("--output", "Also write the signed report here.", metavar="FILE")

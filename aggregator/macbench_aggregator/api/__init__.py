@@ -63,4 +63,5 @@ async def _answer(request: Request, error: Exception) -> Response:
         place = ".".join(map(str, problem["loc"][1:2]))
         status, detail = 422, f"{place}: {problem['msg'].removeprefix('Value error, ')}"
     headers = {"Retry-After": str(wait)} if wait else None
-    return JSONResponse({"detail": printable(detail, 1000)}, status, headers)
+    fields = {"detail": printable(detail, 1000), "code": getattr(error, "code", None)}
+    return JSONResponse(fields, status, headers)
