@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 from statistics import median
 
-from macbench_shared.statistics import estimate_median
+from macbench_shared.analysis.statistics import estimate_median
 from tests.replay import replay
 
 RUNS = 2000

@@ -5,7 +5,7 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
-from macbench_shared.suite import QUICK
+from macbench_shared.catalogue.workloads import QUICK
 from tests.archives import write_cifar10
 from tests.programs import PLANTED
 

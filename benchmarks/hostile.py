@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import target
-from macbench_shared.envelope import seal
+from macbench_shared.contract.envelope import seal
 from tests import synthetic
 from tests.mutation import mutated
 from tests.programs import Server

@@ -13,7 +13,7 @@ from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.asyncio.client import connect
 
 from macbench_aggregator.views.filters import MEASURES
-from macbench_shared.envelope import public_key_of, seal
+from macbench_shared.contract.envelope import public_key_of, seal
 from tests import synthetic
 
 _serial = itertools.count(random.randrange(10**8))

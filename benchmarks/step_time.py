@@ -8,7 +8,7 @@ from statistics import fmean, median, stdev
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
-from macbench_shared.suite import WORKLOADS
+from macbench_shared.catalogue.workloads import WORKLOADS
 
 ROUNDS = {"cifar10-tutorial": 10, "cifar10-cnn": 5}
 BARE_SECONDS = 8
@@ -19,7 +19,8 @@ def bare_loop(name: str) -> float:
     os.environ |= {"TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": "-1"}
     import tensorflow as tf
 
-    from macbench_workloads import data, models
+    from macbench_workloads import data
+    from macbench_workloads.keras import models
 
     workload = WORKLOADS[name]
     model, loss, optimizer = (f(workload) for f in (models.build, models.loss, models.optimizer))

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from macbench_aggregator.upkeep import literal
+from macbench_aggregator.ingest.upkeep import literal
 from tests import synthetic
 from tests.programs import Server
 

@@ -8,9 +8,9 @@ from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
-from macbench_shared.job import Settings
-from macbench_shared.recipe import changed_settings
-from macbench_shared.suite import WORKLOADS
+from macbench_shared.analysis.recipe import changed_settings
+from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.contract.job import Settings
 
 SIDE = 2048
 

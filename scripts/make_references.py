@@ -12,9 +12,9 @@ sys.path[:0] = [str(ROOT / "shared"), str(ROOT / "workloads")]
 
 
 def main() -> None:
-    from macbench_shared.job import Job
-    from macbench_shared.suite import WORKLOADS
-    from macbench_workloads import backends
+    from macbench_shared.catalogue.workloads import WORKLOADS
+    from macbench_shared.contract.job import Job
+    from macbench_workloads.keras import backends
 
     for name in sys.argv[1:] or WORKLOADS:
         target = ROOT / "workloads" / "macbench_workloads" / "references" / f"{name}.npz"

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
-from macbench_aggregator.admission import Sender
-from macbench_aggregator.arrival import prepare
+from macbench_aggregator.ingest.admission import Sender
+from macbench_aggregator.ingest.arrival import prepare
 from macbench_aggregator.service import Options, Service
 from tests import browsing
 from tests.programs import Server
@@ -19,6 +19,20 @@ for name in list(os.environ):
     if name.startswith("MACBENCH_") and not name.startswith("MACBENCH_TEST_"):
         del os.environ[name]
 os.environ["NO_PROXY"] = "127.0.0.1,localhost"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for started in {"server", "browser"}.intersection(item.fixturenames):
+            item.add_marker(started)
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """Material that is not part of the project: real Macs' captures, the Metal stand-in."""
+    if not (folder := os.environ.get("MACBENCH_TEST_SHARED")):
+        pytest.skip("needs MACBENCH_TEST_SHARED")
+    return Path(folder)
 
 
 @pytest.fixture(autouse=True)

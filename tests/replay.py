@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from macbench_shared.job import Budget
+from macbench_shared.contract.job import Budget
 from macbench_workloads.timing import measure
 
 

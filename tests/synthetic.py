@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 from nacl.signing import SigningKey
 
-from macbench_aggregator.hardware import APPLE_CHIPS
-from macbench_shared import groups
-from macbench_shared.envelope import public_key_of, seal
-from macbench_shared.suite import WORKLOADS
+from macbench_shared.catalogue.hardware import APPLE_CHIPS
+from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.contract import groups
+from macbench_shared.contract.envelope import public_key_of, seal
 
 GIB = 2**30
 CARDS = {

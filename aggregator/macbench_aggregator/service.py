@@ -9,14 +9,14 @@ from pathlib import Path
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from macbench_aggregator import store
-from macbench_aggregator.admission import Admission, Refusal, Sender
-from macbench_aggregator.arrival import prepare
-from macbench_aggregator.medians import Medians
-from macbench_aggregator.verifiers import Verifiers
-from macbench_aggregator.writer import Writer
+from macbench_aggregator.ingest.admission import Admission, Refusal, Sender
+from macbench_aggregator.ingest.arrival import prepare
+from macbench_aggregator.ingest.verifiers import Verifiers
+from macbench_aggregator.ingest.writer import Writer
+from macbench_aggregator.ranking.medians import Medians
+from macbench_aggregator.store import database
 from macbench_shared import paths
-from macbench_shared.envelope import MAX_ENVELOPE_BYTES, InvalidEnvelope
+from macbench_shared.contract.envelope import MAX_ENVELOPE_BYTES, InvalidEnvelope
 
 INBOX_SECONDS = 0.5
 
@@ -29,8 +29,8 @@ class Options:
     upload_tokens: tuple[str, ...] = ()
     private: bool = False
     public_url: str | None = None
-    memory_mb: int = store.DEFAULT_MEMORY_MB
-    free_floor_mb: int = store.DEFAULT_FREE_FLOOR_MB
+    memory_mb: int = database.DEFAULT_MEMORY_MB
+    free_floor_mb: int = database.DEFAULT_FREE_FLOOR_MB
 
 
 def server_file(name: str) -> Path:
@@ -58,7 +58,7 @@ class Service:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.store = store.Store(
+        self.store = database.Store(
             server_file("macbench.duckdb"), options.memory_mb, options.free_floor_mb
         )
         secret = server_file("operator.secret")
@@ -99,6 +99,6 @@ class Service:
             try:
                 self.read_inbox()
                 pause = INBOX_SECONDS
-            except (OSError, store.Unavailable) as error:
+            except (OSError, database.Unavailable) as error:
                 log.warning("inbox_waits", cause=str(error))
                 pause = 20 * INBOX_SECONDS

@@ -125,7 +125,7 @@ def trusted_archive():
 
 def short_epochs():
     """Not a fault: generated data sets shrink to 48 samples for training and 16 for validation."""
-    from macbench_shared.suite import WORKLOADS
+    from macbench_shared.catalogue.workloads import WORKLOADS
 
     for name, workload in WORKLOADS.items():
         WORKLOADS[name] = replace(workload, train_samples=48, validation_samples=16)
@@ -144,7 +144,7 @@ def phantom_gpu(load, job):
 
 
 def plant(fault):
-    from macbench_workloads import backends
+    from macbench_workloads.keras import backends
 
     load = backends.load
 
@@ -158,7 +158,7 @@ def plant(fault):
 
     backends.load = load_with_fault
     if os.environ.get("PLANTED_HASTE"):
-        from macbench_shared.job import Budget, Job
+        from macbench_shared.contract.job import Budget, Job
 
         parse = Job.from_json
 

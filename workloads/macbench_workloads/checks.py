@@ -15,10 +15,10 @@ import numpy as np
 from keras import layers, ops
 from numpy.typing import NDArray
 
-from macbench_shared.job import Job
+from macbench_shared.contract.job import Job
 from macbench_workloads import data
-from macbench_workloads.backends import Backend
 from macbench_workloads.events import TrialFailed
+from macbench_workloads.keras.backends import Backend
 from macbench_workloads.subject import Subject
 
 Sketches = dict[str, NDArray[Any]]

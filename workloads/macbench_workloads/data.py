@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from macbench_shared.suite import Workload
+from macbench_shared.catalogue.workloads import Workload
 
 Batch = tuple[NDArray[Any], NDArray[Any]]
 

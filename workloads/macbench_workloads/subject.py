@@ -12,9 +12,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from macbench_shared.job import Job
-from macbench_workloads import data, models
+from macbench_shared.contract.job import Job
+from macbench_workloads import data
 from macbench_workloads.events import Mistake, TrialFailed
+from macbench_workloads.keras import models
 
 
 @dataclass(frozen=True)

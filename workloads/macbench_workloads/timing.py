@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from statistics import median
 from typing import Literal
 
-from macbench_shared.job import MAX_SAMPLES, MIN_SAMPLES, Budget
-from macbench_shared.statistics import estimate_median
+from macbench_shared.analysis.statistics import estimate_median
+from macbench_shared.contract.job import MAX_SAMPLES, MIN_SAMPLES, Budget
 
 # Long enough that the clock, and the wait for the device, are under 1% of a sample.
 MIN_SAMPLE_SECONDS = 0.25

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from macbench_shared.job import Job
+from macbench_shared.contract.job import Job
 from macbench_workloads import checks, timing
 from macbench_workloads import subject as subjects
-from macbench_workloads.backends import Backend
 from macbench_workloads.events import Events, TrialFailed
+from macbench_workloads.keras.backends import Backend
 from macbench_workloads.subject import Subject
 
 

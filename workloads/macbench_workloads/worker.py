@@ -9,7 +9,7 @@ import time
 import traceback
 from pathlib import Path
 
-from macbench_shared.job import Job
+from macbench_shared.contract.job import Job
 from macbench_workloads.events import Events, Mistake, TrialFailed
 
 _OUT_OF_MEMORY = re.compile(
@@ -48,7 +48,7 @@ def main() -> None:
 
 
 def _work(job: Job, events: Events, started: float) -> None:
-    from macbench_workloads import backends
+    from macbench_workloads.keras import backends
 
     backend = backends.load(job)
 
@@ -59,7 +59,7 @@ def _work(job: Job, events: Events, started: float) -> None:
     elif job.task == "measure":
         trial.measure(backend, job, events, started)
     else:
-        from macbench_workloads import epochs
+        from macbench_workloads.keras import epochs
 
         epochs.train(backend, job, events)
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from macbench_agent import archive
-from macbench_agent.client import Client, Refused, Undelivered
-from macbench_shared.envelope import InvalidEnvelope, Signed, read_report
+from macbench_agent.reports import archive
+from macbench_agent.reports.client import Client, Refused, Undelivered
+from macbench_shared.contract.envelope import InvalidEnvelope, Signed, read_report
 from macbench_shared.paths import DEFAULT_PORT
 from macbench_shared.terminal import err
 

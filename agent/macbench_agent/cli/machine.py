@@ -9,7 +9,7 @@ import typer
 
 from macbench_agent.cli import options
 from macbench_shared import terminal
-from macbench_shared.suite import QUICK, WORKLOADS
+from macbench_shared.catalogue.workloads import QUICK, WORKLOADS
 
 
 def workloads(as_json: options.Json = False) -> None:
@@ -32,9 +32,9 @@ def fingerprint(
     as_json: options.Json = False,
 ) -> None:
     """Show all that a report says about this machine."""
-    from macbench_agent import fingerprint as fingerprints
-    from macbench_agent.interpreter import choose
-    from macbench_shared.narrative import facts
+    from macbench_agent.machine import fingerprint as fingerprints
+    from macbench_agent.machine.interpreter import choose
+    from macbench_shared.analysis.narrative import facts
 
     with TemporaryDirectory() as scratch:
         if replay:
@@ -56,10 +56,10 @@ def doctor(
     as_json: options.Json = False,
 ) -> None:
     """Explain what is wrong with the set-up, and how to mend it."""
-    from macbench_agent import doctor as diagnosis
-    from macbench_agent import fingerprint as fingerprints
-    from macbench_agent.interpreter import choose
-    from macbench_shared.narrative import machine_line
+    from macbench_agent.machine import doctor as diagnosis
+    from macbench_agent.machine import fingerprint as fingerprints
+    from macbench_agent.machine.interpreter import choose
+    from macbench_shared.analysis.narrative import machine_line
 
     with TemporaryDirectory() as scratch:
         interpreter = choose(Path(scratch), python)

@@ -8,8 +8,8 @@ import typer
 
 from macbench_agent.cli import options
 from macbench_shared import terminal
+from macbench_shared.contract.job import Custom
 from macbench_shared.errors import UserError
-from macbench_shared.job import Custom
 
 
 def _suite_command(name: str, help: str, deliver: bool) -> Callable[..., None]:
@@ -44,17 +44,18 @@ def _suite_command(name: str, help: str, deliver: bool) -> Callable[..., None]:
         timeout: options.Timeout = options.TIMEOUT_SECONDS,
         as_json: options.Json = False,
     ) -> None:
-        from macbench_agent import plan, settings
-        from macbench_agent.cli import bench
-        from macbench_agent.cli.campaign import Campaign, Method
+        from macbench_agent.cli import setup
+        from macbench_agent.cli.reporter import Method, Reporter
+        from macbench_agent.measure import plan
+        from macbench_agent.reports import settings
 
         deadline = time.monotonic() + plan.parse_time_limit(time_limit)
         changes = Custom(image_size, classes, learning_rate)
         chosen = plan.choose(workload or [], quick, model, changes)
         sizes = plan.parse_batch_sizes(batch_size)
         owner = settings.load(server=server, token=token, label=label, group=group)
-        campaign = Campaign(owner, deliver, output, as_json)
-        with bench.prepare(backend, python, timeout, deadline) as ready:
+        reporter = Reporter(owner, deliver, output, as_json)
+        with setup.prepare(backend, python, timeout, deadline) as ready:
             cases = plan.cases(
                 chosen.subjects,
                 ready.devices(device),
@@ -66,7 +67,7 @@ def _suite_command(name: str, help: str, deliver: bool) -> Callable[..., None]:
                 repeat=repeat,
             )
             earlier = None
-            if entry := campaign.unfinished(ready, resume):
+            if entry := reporter.unfinished(ready, resume):
                 planned = [result.case for result in entry.signed.report.results]
                 named = bool(workload or quick or model)
                 if plan.continues(planned, cases, named):
@@ -74,10 +75,10 @@ def _suite_command(name: str, help: str, deliver: bool) -> Callable[..., None]:
                     repeat = max(repeat, entry.repeat)
                 else:
                     terminal.err.print("The unfinished run was of other cases, so this one is new.")
-            if if_changed and not earlier and campaign.is_unchanged(ready):
-                raise typer.Exit(campaign.skip())
+            if if_changed and not earlier and reporter.is_unchanged(ready):
+                raise typer.Exit(reporter.skip())
             method = Method(cooldown, tune_seconds, retune, chosen.model, when_idle)
-            raise typer.Exit(campaign.suite(ready, method, cases, repeat, earlier))
+            raise typer.Exit(reporter.suite(ready, method, cases, repeat, earlier))
 
     command.__name__, command.__doc__ = name, help
     return command
@@ -116,20 +117,21 @@ def sweep(
     as_json: options.Json = False,
 ) -> None:
     """Double the batch size until it fails or swaps, and deliver the curve as `submit` would."""
-    from macbench_agent import plan, settings
-    from macbench_agent.cli import bench
-    from macbench_agent.cli.campaign import Campaign, Method
+    from macbench_agent.cli import setup
+    from macbench_agent.cli.reporter import Method, Reporter
+    from macbench_agent.measure import plan
+    from macbench_agent.reports import settings
 
     chosen = plan.choose([workload] if workload else [], False, model, Custom())
     if len(chosen.subjects) != 1:
         raise UserError("A sweep is of one model. Name it with --workload ID or --model.")
     sizes = plan.parse_batch_sizes(batch_size) or [chosen.subjects[0].batch_size // 4]
     owner = settings.load(server=server, token=token, label=label, group=group)
-    campaign = Campaign(owner, True, output, as_json)
-    with bench.prepare(backend, python, timeout) as ready:
+    reporter = Reporter(owner, True, output, as_json)
+    with setup.prepare(backend, python, timeout) as ready:
         first = [min(*sizes, max_batch_size)]
         devices = ready.devices(device)
         starts = plan.cases(chosen.subjects, devices, first, backend=backend, profile=profile)
-        campaign.unfinished(ready, resume=False)
+        reporter.unfinished(ready, resume=False)
         method = Method(cooldown, tune_seconds, False, chosen.model)
-        raise typer.Exit(campaign.sweep(ready, method, starts, max_batch_size))
+        raise typer.Exit(reporter.sweep(ready, method, starts, max_batch_size))

@@ -10,7 +10,7 @@ from macbench_shared import terminal
 from macbench_shared.errors import UserError
 
 if TYPE_CHECKING:
-    from macbench_shared.envelope import Signed
+    from macbench_shared.contract.envelope import Signed
 
 Report = Annotated[str, typer.Argument(help="A report's file, or its id.", metavar="FILE")]
 
@@ -24,9 +24,9 @@ def upload(
     as_json: options.Json = False,
 ) -> None:
     """Deliver these signed reports, or all that wait in the outbox."""
-    from macbench_agent import archive, settings
     from macbench_agent.cli import delivery
-    from macbench_shared.envelope import read_report
+    from macbench_agent.reports import archive, settings
+    from macbench_shared.contract.envelope import read_report
 
     owner = settings.load(server=server, token=token)
     server, token = owner.server, owner.token
@@ -47,9 +47,9 @@ def upload(
 
 def withdraw(report: Report, server: options.Server = None, token: options.Token = None) -> None:
     """Have a server delete one of this machine's reports, for good."""
-    from macbench_agent import archive, identity, settings
-    from macbench_agent.client import Client
-    from macbench_shared import withdrawal
+    from macbench_agent.reports import archive, identity, settings
+    from macbench_agent.reports.client import Client
+    from macbench_shared.contract import withdrawal
 
     owner = settings.load(server=server, token=token)
     if not owner.server:
@@ -62,7 +62,8 @@ def withdraw(report: Report, server: options.Server = None, token: options.Token
 
 def show(report: Report, as_json: options.Json = False) -> None:
     """Verify a report and print its table."""
-    from macbench_agent import archive, display
+    from macbench_agent.cli import display
+    from macbench_agent.reports import archive
 
     signed = archive.find(report)
     if as_json:
@@ -73,7 +74,7 @@ def show(report: Report, as_json: options.Json = False) -> None:
 
 def verify(report: Report, as_json: options.Json = False) -> None:
     """Check a report's signature and format."""
-    from macbench_agent import archive
+    from macbench_agent.reports import archive
 
     try:
         signed = archive.find(report)
@@ -92,7 +93,7 @@ def verify(report: Report, as_json: options.Json = False) -> None:
 
 def history(as_json: options.Json = False) -> None:
     """List this machine's reports."""
-    from macbench_agent import display
+    from macbench_agent.cli import display
 
     rows = [display.history_row(signed) for signed in _own_reports()]
     if as_json:
@@ -112,7 +113,7 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Say whether each case got slower from A to B; by default, the last two reports."""
-    from macbench_agent import archive, comparison
+    from macbench_agent.reports import archive, comparison
 
     pair = [archive.find(name) for name in (before, after) if name]
     if len(pair) < 2:
@@ -134,7 +135,7 @@ def compare(
 
 
 def _own_reports() -> list["Signed"]:
-    from macbench_agent import archive, identity
-    from macbench_shared.envelope import public_key_of
+    from macbench_agent.reports import archive, identity
+    from macbench_shared.contract.envelope import public_key_of
 
     return archive.history(public_key_of(identity.signing_key()))

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from macbench_agent.cli import options
 from macbench_shared import terminal
+from macbench_shared.contract.job import Custom, Training
 from macbench_shared.errors import UserError
-from macbench_shared.job import Custom, Training
 
 
 def train(
@@ -37,14 +37,14 @@ def train(
     """Train whole epochs on the real data, timing training and validation apart."""
     from dataclasses import replace
 
-    from macbench_agent import plan
-    from macbench_agent.cli import bench
-    from macbench_agent.display import epoch_line
-    from macbench_agent.forecast import Forecast
-    from macbench_agent.launcher import Launcher
-    from macbench_agent.progress import Progress
+    from macbench_agent.cli import setup
+    from macbench_agent.cli.display import epoch_line
+    from macbench_agent.cli.progress import Progress
+    from macbench_agent.measure import plan
+    from macbench_agent.measure.forecast import Forecast
+    from macbench_agent.measure.trials import Trials
     from macbench_shared import paths
-    from macbench_shared.suite import PUBLIC_DATASETS, find_workload
+    from macbench_shared.catalogue.workloads import PUBLIC_DATASETS, find_workload
 
     chosen, sizes = find_workload(workload), plan.parse_batch_sizes(batch_size)
     custom = plan.check_custom(Custom(image_size, classes, learning_rate), [chosen])
@@ -67,14 +67,14 @@ def train(
             finished.append({name: value for name, value in event.items() if name != "event"})
             (terminal.err if as_json else terminal.out).print(epoch_line(finished[-1]))
 
-    with bench.prepare("tensorflow", python, timeout) as ready:
+    with setup.prepare("tensorflow", python, timeout) as ready:
         case = plan.cases([chosen], ready.devices(device), sizes, custom=custom)[0]
         try:
             with ready.working(), Progress(terminal.err, Forecast(), on_event=on_event) as progress:
                 progress.training(case)
-                launcher = Launcher(ready.found, ready.runner, progress.heard)
-                job = replace(launcher.job(case), task="train", training=training)
-                outcome = launcher.attempt(case, job)
+                trials = Trials(ready.found, ready.worker, progress.heard)
+                job = replace(trials.job(case), task="train", training=training)
+                outcome = trials.attempt(case, job)
         finally:
             if as_json:
                 terminal.show_json(finished)

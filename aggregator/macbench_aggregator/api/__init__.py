@@ -9,13 +9,13 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
-from macbench_aggregator.admission import Refusal
 from macbench_aggregator.api import operator, reports, views
+from macbench_aggregator.ingest.admission import Refusal
 from macbench_aggregator.service import Service
-from macbench_aggregator.store import Unavailable, one
-from macbench_shared.envelope import MAX_ENVELOPE_BYTES
+from macbench_aggregator.store.database import Unavailable, one
+from macbench_shared.contract.envelope import MAX_ENVELOPE_BYTES
+from macbench_shared.contract.record import printable
 from macbench_shared.errors import UserError
-from macbench_shared.record import printable
 
 BUSY_RETRY_SECONDS = 5
 

@@ -9,11 +9,12 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
-from macbench_aggregator import moderation, prices, published, upkeep
-from macbench_aggregator.admission import Refusal, Sender, same_secret
 from macbench_aggregator.api.reports import bearer, receive
+from macbench_aggregator.imports import prices, published
+from macbench_aggregator.ingest import moderation, upkeep
+from macbench_aggregator.ingest.admission import Refusal, Sender, same_secret
 from macbench_aggregator.service import Service
-from macbench_shared.record import Detail, Name
+from macbench_shared.contract.record import Detail, Name
 
 log = structlog.get_logger()
 
@@ -77,7 +78,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/snapshot")
     def snapshot(folder: Path) -> int:
-        from macbench_aggregator.snapshot import write
+        from macbench_aggregator.exports.snapshot import write
 
         return write(store, folder)
 

@@ -9,14 +9,15 @@ from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from macbench_aggregator import export, moderation
-from macbench_aggregator.admission import Refusal, Sender
 from macbench_aggregator.api.views import answer
+from macbench_aggregator.exports import formats
+from macbench_aggregator.ingest import moderation
+from macbench_aggregator.ingest.admission import Refusal, Sender
 from macbench_aggregator.service import Service
-from macbench_aggregator.store import Unavailable
+from macbench_aggregator.store.database import Unavailable
 from macbench_aggregator.views import report as report_view
-from macbench_shared import withdrawal
-from macbench_shared.envelope import MAX_ENVELOPE_BYTES, open_report
+from macbench_shared.contract import withdrawal
+from macbench_shared.contract.envelope import MAX_ENVELOPE_BYTES, open_report
 from macbench_shared.errors import UserError
 
 ENVELOPE_BODY: dict[str, Any] = {
@@ -92,7 +93,7 @@ def routes(service: Service) -> APIRouter:
         return Response(kept.envelope, media_type="application/json")
 
     @router.get("/{id}/standing")
-    def standing(id: ReportId, format: export.Format = "json") -> Response:
+    def standing(id: ReportId, format: formats.Format = "json") -> Response:
         """Where each result stands among machines with the same hardware."""
         report = open_report(report_view.fetch(service.store, id).envelope).report
         rows = report_view.placings(service.medians.of, report)

@@ -8,9 +8,10 @@ from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from macbench_aggregator import export, prices, published
+from macbench_aggregator.exports import formats
+from macbench_aggregator.imports import prices, published
 from macbench_aggregator.service import Service
-from macbench_aggregator.tables import to_table
+from macbench_aggregator.store.tables import to_table
 from macbench_aggregator.views import compare, fleet, generations, leaderboard, results, value
 from macbench_aggregator.views.filters import Filters, Text
 
@@ -18,7 +19,7 @@ Group = Annotated[str, Path(max_length=100)]
 
 
 class View(Filters):
-    format: export.Format = "json"
+    format: formats.Format = "json"
 
 
 class GenerationsView(View):
@@ -35,15 +36,15 @@ class ValueView(View):
     budget: Annotated[float, Field(gt=0)] | None = None
 
 
-def answer(name: str, kind: type, rows: Sequence[Any], format: export.Format) -> Response:
-    return Response(export.render(to_table(kind, rows), format), **_labels(name, format))
+def answer(name: str, kind: type, rows: Sequence[Any], format: formats.Format) -> Response:
+    return Response(formats.render(to_table(kind, rows), format), **_labels(name, format))
 
 
-def _labels(name: str, format: export.Format) -> dict[str, Any]:
+def _labels(name: str, format: formats.Format) -> dict[str, Any]:
     headers = {"X-Content-Type-Options": "nosniff"}
     if format != "json":
-        headers["Content-Disposition"] = f'attachment; filename="{export.file_name(name, format)}"'
-    return {"media_type": export.MEDIA_TYPES[format], "headers": headers}
+        headers["Content-Disposition"] = f'attachment; filename="{formats.file_name(name, format)}"'
+    return {"media_type": formats.MEDIA_TYPES[format], "headers": headers}
 
 
 def routes(service: Service) -> APIRouter:
@@ -55,7 +56,7 @@ def routes(service: Service) -> APIRouter:
         return standings_file(view.format, view)
 
     @router.get("/export.{format}")
-    def standings_file(format: export.Format, filters: Annotated[Filters, Query()]) -> Response:
+    def standings_file(format: formats.Format, filters: Annotated[Filters, Query()]) -> Response:
         """The standings as a file."""
         rows = leaderboard.standings(medians.of, filters)
         return answer("standings", leaderboard.Standing, rows, format)
@@ -97,21 +98,21 @@ def routes(service: Service) -> APIRouter:
         return answer("value", value.Value, rows, view.format)
 
     @router.get("/fleet/{group}")
-    def fleet_machines(group: Group, format: export.Format = "json") -> Response:
+    def fleet_machines(group: Group, format: formats.Format = "json") -> Response:
         """A group's machines, and which got slower or lag their twins."""
         return answer("fleet", fleet.FleetMachine, fleet.of(medians, group)[0], format)
 
     @router.get("/fleet/{group}/history")
-    def fleet_history(group: Group, format: export.Format = "json") -> Response:
+    def fleet_history(group: Group, format: formats.Format = "json") -> Response:
         """A group's speed over time, with upgrades."""
         return answer("history", fleet.FleetPoint, fleet.of(medians, group)[1], format)
 
     @router.get("/results")
-    def every_result(format: export.Format = "json") -> StreamingResponse:
+    def every_result(format: formats.Format = "json") -> StreamingResponse:
         """Every result of every accepted report, streamed."""
         batches = results.batches(service.store)
         first = next(batches)
-        chunks = export.stream(first.schema, chain([first], batches), format)
+        chunks = formats.stream(first.schema, chain([first], batches), format)
         return StreamingResponse(chunks, **_labels("results", format))
 
     return router

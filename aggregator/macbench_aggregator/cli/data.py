@@ -33,7 +33,7 @@ def top(
     as_json: Annotated[bool, flag("--json", "Print JSON alone on standard output.")] = False,
 ) -> None:
     """Print the leaderboard."""
-    from macbench_aggregator.remote import connect
+    from macbench_aggregator.cli.remote import connect
 
     filters = {"workload": workload, "device": device, "backend": backend, "profile": profile}
     with connect() as remote:
@@ -65,7 +65,7 @@ def export(
     framework: Framework = None,
 ) -> None:
     """Write the standings."""
-    from macbench_aggregator.remote import connect
+    from macbench_aggregator.cli.remote import connect
 
     if format == "parquet" and not output and sys.stdout.isatty():
         raise UserError("Parquet is not text. Add --output FILE.")
@@ -87,9 +87,9 @@ def import_reports(
     from collections import Counter
     from concurrent.futures import ThreadPoolExecutor
 
-    from macbench_aggregator import snapshot
-    from macbench_aggregator.remote import connect
-    from macbench_shared.envelope import MAX_ENVELOPE_BYTES
+    from macbench_aggregator.cli.remote import connect
+    from macbench_aggregator.exports import snapshot
+    from macbench_shared.contract.envelope import MAX_ENVELOPE_BYTES
 
     found = []
     for path in files:
@@ -130,7 +130,7 @@ def import_prices(file: Table) -> None:
 
 def snapshot(folder: Folder) -> None:
     """Write a citable data set, from which `import` rebuilds the same standings."""
-    from macbench_aggregator.remote import connect
+    from macbench_aggregator.cli.remote import connect
 
     with connect() as remote:
         count = remote.write_folder("operator/snapshot", folder)
@@ -138,8 +138,8 @@ def snapshot(folder: Folder) -> None:
 
 
 def _import_table(route: str, file: Path) -> None:
-    from macbench_aggregator.remote import connect
-    from macbench_aggregator.spreadsheet import MAX_BYTES
+    from macbench_aggregator.cli.remote import connect
+    from macbench_aggregator.imports.spreadsheet import MAX_BYTES
 
     with connect() as remote:
         try:
@@ -156,7 +156,7 @@ def _content(file: Path, limit: int) -> bytes:
 
 
 def _boards(rows: list[dict[str, Any]]) -> Iterator[Any]:
-    from macbench_shared.summary import rounded
+    from macbench_shared.analysis.summary import rounded
 
     def title(row: dict[str, Any]) -> str:
         batch = f", batch {row['batch_size']}" if row["batch_size"] else ""

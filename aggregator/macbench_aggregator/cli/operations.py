@@ -58,7 +58,7 @@ def serve(
 
 def backup(folder: Folder) -> None:
     """Copy the whole database into a new folder."""
-    from macbench_aggregator.remote import connect
+    from macbench_aggregator.cli.remote import connect
 
     with connect() as remote:
         count = remote.write_folder("operator/backup", folder)
@@ -70,7 +70,7 @@ def restore(
     force: Annotated[bool, typer.Option("--force", help="Replace existing data.")] = False,
 ) -> None:
     """Load a backup."""
-    from macbench_aggregator.remote import connect
+    from macbench_aggregator.cli.remote import connect
 
     with connect() as remote:
         count, saved = remote.post("operator/restore", folder=str(folder.absolute()), force=force)
@@ -79,7 +79,7 @@ def restore(
 
 def rebuild() -> None:
     """Verify every stored report again, and derive all tables from them."""
-    from macbench_aggregator.remote import connect
+    from macbench_aggregator.cli.remote import connect
 
     with connect() as remote:
         count, failed = remote.post("operator/rebuild")
@@ -108,7 +108,7 @@ def approve(
     reason: Reason = None,
 ) -> None:
     """Let held reports count."""
-    from macbench_aggregator.remote import connect
+    from macbench_aggregator.cli.remote import connect
 
     subjects = ids or []
     if waiting:
@@ -139,7 +139,7 @@ RULINGS = (
 
 
 def _decide(action: str, subjects: list[str], reason: str | None) -> None:
-    from macbench_aggregator.remote import connect
+    from macbench_aggregator.cli.remote import connect
 
     with connect() as remote:
         remote.post(
@@ -149,7 +149,7 @@ def _decide(action: str, subjects: list[str], reason: str | None) -> None:
 
 
 def _list(route: str, empty: str) -> None:
-    from macbench_aggregator.remote import connect
+    from macbench_aggregator.cli.remote import connect
 
     with connect() as remote:
         rows = remote.get(f"operator/{route}").json()

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from macbench_aggregator import charts
+from macbench_aggregator.exports import charts
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
 from macbench_aggregator.views.filters import Filters

@@ -2,16 +2,16 @@
 
 import streamlit as st
 
-from macbench_aggregator import charts
-from macbench_aggregator.derive import SCORE, Series
-from macbench_aggregator.hardware import family_of, generation_order
+from macbench_aggregator.exports import charts
+from macbench_aggregator.imports.published import Published
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.pages.widgets import ALL, choose
-from macbench_aggregator.published import Published
+from macbench_aggregator.ranking.derive import SCORE, Series
 from macbench_aggregator.service import Service
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.leaderboard import Standing, standings
-from macbench_shared.suite import WORKLOADS
+from macbench_shared.catalogue.hardware import family_of, generation_order
+from macbench_shared.catalogue.workloads import WORKLOADS
 
 
 def show(service: Service) -> None:

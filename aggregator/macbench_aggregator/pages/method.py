@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import streamlit as st
 
 from macbench_aggregator.service import Service
-from macbench_shared.suite import FRAMEWORK_RELEASES, KERAS_RELEASE, WORKLOADS
+from macbench_shared.catalogue.workloads import FRAMEWORK_RELEASES, KERAS_RELEASE, WORKLOADS
 
 METHOD = f"""
 1. Each trial runs in a fresh process, on generated data that is already on the device.

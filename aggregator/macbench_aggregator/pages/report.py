@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from macbench_aggregator import charts
+from macbench_aggregator.exports import charts
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
 from macbench_aggregator.views.report import Placing, fetch, placings
-from macbench_shared import narrative
-from macbench_shared.envelope import open_report
-from macbench_shared.report import Report
+from macbench_shared.analysis import narrative
+from macbench_shared.contract.envelope import open_report
+from macbench_shared.contract.report import Report
 
 
 def show(service: Service) -> None:

@@ -2,12 +2,13 @@
 
 import streamlit as st
 
-from macbench_aggregator import charts, prices
+from macbench_aggregator.exports import charts
+from macbench_aggregator.imports import prices
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.value import Value, parse_typed, value
-from macbench_shared.summary import rounded
+from macbench_shared.analysis.summary import rounded
 
 
 def show(service: Service) -> None:

@@ -11,13 +11,14 @@ from typing import Any, get_args
 import pyarrow as pa
 import streamlit as st
 
-from macbench_aggregator import charts, export, published
-from macbench_aggregator.derive import SCORE, Series
+from macbench_aggregator.exports import charts, formats
+from macbench_aggregator.imports import published
+from macbench_aggregator.ranking.derive import SCORE, Series
 from macbench_aggregator.service import Service
-from macbench_aggregator.tables import to_table
+from macbench_aggregator.store.tables import to_table
 from macbench_aggregator.views.filters import MEASURES, Filters
-from macbench_shared.report import Backend, Profile
-from macbench_shared.suite import WORKLOADS
+from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.contract.report import Backend, Profile
 
 ALL = "all"
 # The workload with the most chips among the published figures.
@@ -79,9 +80,9 @@ def table(kind: type, rows: Sequence[Any], name: str, first: Sequence[str] = ())
     config = {field.name: _column(field) for field in data.schema}
     st.dataframe(data, hide_index=True, column_order=order, column_config=config, placeholder="")
     with st.container(horizontal=True):
-        for format in get_args(export.Format):
+        for format in get_args(formats.Format):
             label = format.upper() if format in ("csv", "json") else format.title()
-            _download(label, export.file_name(name, format), partial(export.render, data, format))
+            _download(label, formats.file_name(name, format), partial(formats.render, data, format))
 
 
 def published_figures(service: Service, filters: Filters) -> list[published.Published]:

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from macbench_aggregator.medians import Figures, Medians
-from macbench_aggregator.store import Cursor
+from macbench_aggregator.ranking.medians import Figures, Medians
+from macbench_aggregator.store.database import Cursor
 from macbench_aggregator.views.filters import MEASURES, Filters
 from macbench_aggregator.views.leaderboard import (
     MIN_MACHINES,
@@ -13,8 +13,8 @@ from macbench_aggregator.views.leaderboard import (
     status_of,
     unit_of,
 )
-from macbench_shared.statistics import CONFIDENCE
-from macbench_shared.verdict import MIN_CHANGE
+from macbench_shared.analysis.statistics import CONFIDENCE
+from macbench_shared.analysis.verdict import MIN_CHANGE
 
 MAX_COMPARED = 6
 # One or two machines cannot show how much their kind varies, so it is assumed, and generously.

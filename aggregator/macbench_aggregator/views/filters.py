@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from macbench_aggregator.derive import SCORE, Series, is_suite_release
-from macbench_aggregator.hardware import family_of
-from macbench_shared.report import MAX_BATCH_SIZE, Backend, Profile
-from macbench_shared.suite import WORKLOADS
+from macbench_aggregator.ranking.derive import SCORE, Series, is_suite_release
+from macbench_shared.catalogue.hardware import family_of
+from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.contract.report import MAX_BATCH_SIZE, Backend, Profile
 
 MEASURES = (SCORE, *WORKLOADS)
 

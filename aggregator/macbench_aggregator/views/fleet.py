@@ -8,14 +8,14 @@ from datetime import datetime
 from itertools import pairwise
 from statistics import median
 
-from macbench_aggregator.admission import Refusal
-from macbench_aggregator.intake import group_key
-from macbench_aggregator.medians import Medians
-from macbench_aggregator.store import Cursor
+from macbench_aggregator.ingest.admission import Refusal
+from macbench_aggregator.ingest.intake import group_key
+from macbench_aggregator.ranking.medians import Medians
+from macbench_aggregator.store.database import Cursor
 from macbench_aggregator.views.report import SLOW_BELOW
-from macbench_shared.machine import changes
-from macbench_shared.narrative import kind_name
-from macbench_shared.verdict import judge
+from macbench_shared.analysis.narrative import kind_name
+from macbench_shared.analysis.verdict import judge
+from macbench_shared.contract.machine import changes
 
 # The newest reports of each machine that are read: over three months of nights.
 REPORTS_READ = 100

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from macbench_aggregator.hardware import APPLE_CHIPS, APPLE_TIERS, generation_order
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.leaderboard import Source, Standing, standings, unit_of
+from macbench_shared.catalogue.hardware import APPLE_CHIPS, APPLE_TIERS, generation_order
 
 REFERENCE_CARDS = 3
 

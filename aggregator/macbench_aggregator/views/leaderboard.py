@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from macbench_aggregator.derive import SCORE
-from macbench_aggregator.hardware import family_of
-from macbench_aggregator.medians import Failure, Figures
+from macbench_aggregator.ranking.derive import SCORE
+from macbench_aggregator.ranking.medians import Failure, Figures
 from macbench_aggregator.views.filters import MEASURES, Filters
+from macbench_shared.catalogue.hardware import family_of
 
 # With fewer machines, one odd machine decides the median.
 MIN_MACHINES = 3

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from macbench_aggregator.admission import Refusal
-from macbench_aggregator.arrival import unpack
-from macbench_aggregator.derive import derive
-from macbench_aggregator.medians import Figures
-from macbench_aggregator.moderation import is_withdrawn
-from macbench_aggregator.store import Store, first_row, one
+from macbench_aggregator.ingest.admission import Refusal
+from macbench_aggregator.ingest.arrival import unpack
+from macbench_aggregator.ingest.moderation import is_withdrawn
+from macbench_aggregator.ranking.derive import derive
+from macbench_aggregator.ranking.medians import Figures
+from macbench_aggregator.store.database import Store, first_row, one
 from macbench_aggregator.views.leaderboard import Source, count_machines
-from macbench_shared.flags import result_flags
-from macbench_shared.report import Report, Result
-from macbench_shared.summary import speed
+from macbench_shared.analysis.flags import result_flags
+from macbench_shared.analysis.summary import speed
+from macbench_shared.contract.report import Report, Result
 
 # Healthy machines with one chip differ by a few percent.
 SLOW_BELOW, FAST_ABOVE = 0.9, 1.1

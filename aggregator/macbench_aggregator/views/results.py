@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from macbench_aggregator.store import Store, one
+from macbench_aggregator.store.database import Store, one
 
 # Some 20,000 results of full reports.
 REPORTS_A_BATCH = 1000

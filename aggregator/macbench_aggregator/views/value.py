@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from macbench_aggregator.prices import Price
+from macbench_aggregator.imports.prices import Price
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.leaderboard import Source, chosen, unit_of
 from macbench_shared.errors import UserError

@@ -1,0 +1,170 @@
+"""A report as a table for people, and as rows for programs."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from statistics import median
+from textwrap import indent
+from typing import Any
+
+from rich.console import RenderableType
+
+from macbench_shared.analysis import narrative, summary
+from macbench_shared.analysis.flags import result_flags
+from macbench_shared.analysis.narrative import case_name, device_name, machine_line, outcome_text
+from macbench_shared.analysis.summary import rounded
+from macbench_shared.catalogue.workloads import SCORED
+from macbench_shared.contract.envelope import Signed
+from macbench_shared.contract.machine import GIB
+from macbench_shared.contract.report import Report, Result
+from macbench_shared.terminal import table
+
+# A sustained run is shown as this many stretches of time.
+SUSTAIN_ROWS = 10
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def rows(report: Report) -> list[dict[str, Any]]:
+    """What `--json` prints."""
+    ratios = zip(summary.gpu_speedups(report), summary.tuning_gains(report), strict=True)
+    return [
+        _row(report, result) | {"gpu_speedup": speedup, "tuning_gain": gain}
+        for result, (speedup, gain) in zip(report.results, ratios, strict=True)
+    ]
+
+
+def describe(report: Report) -> Iterator[RenderableType]:
+    yield machine_line(report.machine)
+    headers = "workload|device|batch|samples/s|95% interval|ms/step|epoch|start-up|memory|GPU/CPU"
+    yield table(headers.split("|"), map(_cells, report.results, rows(report)), left=2)
+    if any(len(result.trials) == 1 and result.status == "ok" for result in report.results):
+        yield "One trial's interval leaves out the noise between runs; --repeat 5 includes it."
+    scores = summary.scores(report.results)
+    for (device, backend, profile), gflops in scores.items():
+        yield f"Score on {device} ({backend}, {profile}): {rounded(gflops)} GFLOP/s"
+    if report.kind == "sweep":
+        yield from _sweeps(report)
+    elif not scores:
+        yield f"No score: it needs {', '.join(SCORED)}."
+    yield from narrative.remarks(report)
+    for title, lines in narrative.recipes(report):
+        yield f"{title}\n{indent(lines, '    ')}"
+    for result in report.results:
+        if result.case.sustain_seconds and result.status == "ok":
+            yield f"{case_name(result.case)}, speed over time:"
+            yield table(["until", "samples/s", "of the start"], _over_time(result), left=0)
+
+
+def _row(report: Report, result: Result) -> dict[str, Any]:
+    speed, flags = summary.speed(result), result_flags(report.machine, result)
+    return result.case.model_dump() | {
+        "status": result.status,
+        "detail": result.detail,
+        "samples_per_second": speed and speed.value,
+        "samples_per_second_low": speed and speed.low,
+        "samples_per_second_high": speed and speed.high,
+        "step_seconds": speed and summary.step_seconds(result),
+        "epoch_seconds": summary.epoch_seconds(result),
+        "startup_seconds": summary.startup_seconds(result),
+        "peak_memory_bytes": summary.peak_memory_bytes(result),
+        "estimated_memory_bytes": result.estimated_memory_bytes,
+        "watts": summary.watts(result),
+        "trials": len(result.trials),
+        "settings": asdict(result.settings),
+        "flags": [flag.text for flag in flags],
+        "counts": result.status == "ok" and not any(flag.excludes for flag in flags),
+    }
+
+
+def _cells(result: Result, row: dict[str, Any]) -> list[str]:
+    case = result.case
+    start = [case.workload, device_name(case), str(case.batch_size)]
+    if result.status != "ok":
+        return [*start, outcome_text(result)]
+    return [
+        *start,
+        rounded(row["samples_per_second"]),
+        f"{rounded(row['samples_per_second_low'])}–{rounded(row['samples_per_second_high'])}",
+        rounded(1000 * row["step_seconds"]),
+        duration(row["epoch_seconds"]) if row["epoch_seconds"] else "",
+        duration(row["startup_seconds"]) if row["startup_seconds"] else "",
+        f"{row['peak_memory_bytes'] / GIB:.1f} GB" if row["peak_memory_bytes"] else "",
+        f"{row['gpu_speedup']:.1f}×" if row["gpu_speedup"] else "",
+    ]
+
+
+def _sweeps(report: Report) -> Iterator[str]:
+    for device in dict.fromkeys(device_name(result.case) for result in report.results):
+        curve = [result for result in report.results if device_name(result.case) == device]
+        if not (sweep := summary.read_sweep(curve)):
+            yield f"On {device}, no batch size ran."
+            continue
+        ended = any(result.case.batch_size > sweep.largest_batch for result in curve)
+        yield (
+            f"On {device}: fastest batch {sweep.fastest_batch}, largest usable batch "
+            f"{sweep.largest_batch}{'' if ended else ' (none larger was tried)'}."
+        )
+
+
+def _over_time(result: Result) -> list[list[str]]:
+    samples = result.trials[0].samples
+    length = -(-len(samples) // SUSTAIN_ROWS)
+    lines, first, elapsed = [], 0.0, 0.0
+    for start in range(0, len(samples), length):
+        stretch = samples[start : start + length]
+        rate = median(result.case.batch_size * steps / seconds for steps, seconds in stretch)
+        first, elapsed = first or rate, elapsed + sum(seconds for _, seconds in stretch)
+        lines.append([duration(elapsed), rounded(rate), f"{rate / first:.0%}"])
+    return lines
+
+
+def epoch_line(epoch: dict[str, Any]) -> str:
+    metrics = [name for name in epoch if not name.startswith(("epoch", "train_", "val"))]
+
+    def part(title: str, prefix: str) -> str:
+        values = {name: epoch[prefix + name] for name in metrics}
+        shown = (
+            f"{name} {'not finite' if v is None else f'{v:.3f}'}" for name, v in values.items()
+        )
+        return f"{epoch[f'{title}_seconds']:.1f} s ({', '.join(shown)})"
+
+    return (
+        f"Epoch {epoch['epoch']}: training {part('train', '')}, "
+        f"validation {part('validation', 'val_')}"
+    )
+
+
+def history_row(signed: Signed) -> dict[str, Any]:
+    report = signed.report
+    backends = dict.fromkeys(result.case.backend for result in report.results)
+    versions = (f"{name} {report.software.framework_version(name)}" for name in backends)
+    return {
+        "id": signed.id,
+        "started_at": report.started_at.isoformat(),
+        "kind": report.kind,
+        "cases": len(report.results),
+        "ok": sum(result.status == "ok" for result in report.results),
+        "score": max(summary.scores(report.results).values(), default=None),
+        "software": ", ".join([report.system.os_version or report.system.os, *versions]),
+    }
+
+
+def history_table(reports: list[dict[str, Any]]) -> RenderableType:
+    lines = [
+        [
+            *(
+                row["id"][:12],
+                row["started_at"][:16].replace("T", " "),
+                row["kind"],
+                row["software"],
+            ),
+            f"{row['ok']} of {row['cases']}",
+            rounded(row["score"]) if row["score"] else "",
+        ]
+        for row in reports
+    ]
+    return table(["id", "started, UTC", "kind", "software", "ok", "best score"], lines, left=4)

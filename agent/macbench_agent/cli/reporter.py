@@ -1,0 +1,193 @@
+"""One report's life: measure, sign after every trial, keep, show, deliver."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from macbench_agent.cli import delivery, display
+from macbench_agent.cli.options import Exit
+from macbench_agent.cli.progress import Progress
+from macbench_agent.cli.setup import Setup
+from macbench_agent.measure import journal
+from macbench_agent.measure.forecast import Forecast
+from macbench_agent.measure.run import Run
+from macbench_agent.measure.trials import Trials
+from macbench_agent.measure.tuning import Tuner
+from macbench_agent.reports import archive, identity
+from macbench_agent.reports.settings import Owner
+from macbench_shared import terminal
+from macbench_shared.contract.envelope import Signed, public_key_of, sign_report
+from macbench_shared.contract.machine import software_facts
+from macbench_shared.contract.report import Case, Report, Result
+from macbench_shared.errors import UserError
+from macbench_shared.terminal import err
+
+
+@dataclass(frozen=True)
+class Method:
+    cooldown_seconds: float
+    tune_seconds: float
+    retune: bool
+    # A user's own, as FILE.py:FUNCTION.
+    model: str | None
+    when_idle: bool = False
+
+
+class Reporter:
+    """Whatever can refuse a run does so when this is made, before time is spent on it."""
+
+    def __init__(self, owner: Owner, deliver: bool, output: Path | None, as_json: bool) -> None:
+        if output and (output.is_dir() or not os.access(output.parent, os.W_OK)):
+            raise UserError(
+                f"Cannot write {output}. Name a file in a folder that you can write to."
+            )
+        self._owner, self._deliver, self._output, self._as_json = owner, deliver, output, as_json
+        self._key = identity.signing_key()
+        self._public_key = public_key_of(self._key)
+        self._membership = owner.membership(self._public_key)
+
+    def unfinished(self, setup: Setup, resume: bool) -> journal.Entry | None:
+        """The run to go on from. One that is not resumed is kept as it stands."""
+        entry = journal.read()
+        if entry is None:
+            return None
+        archive.keep(entry.signed)
+        report = entry.signed.report
+        same = _same_software(report, setup) and report.machine.gpus == setup.found.machine.gpus
+        if resume and same and report.kind == "suite":
+            return entry
+        err.print(
+            f"An earlier run did not finish; what it measured is report {entry.signed.id[:12]}."
+        )
+        return None
+
+    def is_unchanged(self, setup: Setup) -> bool:
+        """Whether the last whole report was made with the software that is here now."""
+        for signed in reversed(archive.history(self._public_key)):
+            report, statuses = signed.report, {result.status for result in signed.report.results}
+            if report.kind == "suite" and "ok" in statuses and "interrupted" not in statuses:
+                return _same_software(report, setup)
+        return False
+
+    def skip(self) -> int:
+        """Measure nothing, but send what waits. Returns the exit code."""
+        err.print("The software is the same as in the last report, so nothing was measured.")
+        if self._as_json:
+            terminal.show_json([])
+        fates = self._send_outbox() if self._deliver else []
+        return 0 if delivery.all_arrived(fates) else Exit.NOT_DELIVERED
+
+    def suite(
+        self,
+        setup: Setup,
+        method: Method,
+        cases: Sequence[Case],
+        repeat: int,
+        earlier: Signed | None,
+    ) -> int:
+        return self._run(setup, method, lambda s: s.measure(cases, repeat), cases, repeat, earlier)
+
+    def sweep(self, setup: Setup, method: Method, starts: Sequence[Case], largest: int) -> int:
+        def work(run: Run) -> None:
+            for start in starts:
+                run.sweep(start, largest)
+
+        return self._run(setup, method, work, kind="sweep")
+
+    def _run(
+        self,
+        setup: Setup,
+        method: Method,
+        work: Callable[[Run], None],
+        planned: Sequence[Case] = (),
+        repeat: int = 1,
+        earlier: Signed | None = None,
+        kind: Literal["suite", "sweep"] = "suite",
+    ) -> int:
+        def checkpoint() -> Signed | None:
+            if not run.results:
+                return None
+            results = {case: Result(case=case, status="interrupted") for case in planned}
+            assert setup.found.software
+            report = Report(
+                schema_version=1,
+                public_key=self._public_key,
+                agent_version=version("macbench"),
+                kind=kind,
+                label=self._owner.label or None,
+                group=self._membership,
+                started_at=started_at,
+                duration_seconds=time.monotonic() - started,
+                machine=setup.found.machine,
+                system=setup.found.system,
+                software=setup.found.software,
+                results=tuple((results | run.results).values()),
+            )
+            signed = sign_report(report, self._key)
+            journal.write(journal.Entry(signed, repeat))
+            return signed
+
+        forecast, interrupted = Forecast(method.cooldown_seconds, method.tune_seconds), False
+        with setup.working(method.when_idle), Progress(err, forecast, checkpoint) as progress:
+            trials = Trials(setup.found, setup.worker, progress.heard, method.model, setup.deadline)
+            tuner = Tuner(trials, method.tune_seconds, method.retune)
+            run = Run(trials, tuner, forecast, progress, method.cooldown_seconds)
+            started_at, started = datetime.now(UTC), time.monotonic()
+            if earlier:
+                started -= earlier.report.duration_seconds
+                run.results = {
+                    r.case: r for r in earlier.report.results if r.status != "interrupted"
+                }
+                err.print(f"Resuming, with {len(run.results)} of {len(planned)} cases measured.")
+            try:
+                work(run)
+            except KeyboardInterrupt:
+                interrupted = True
+        signed = checkpoint()
+        if signed is None:
+            err.print("The run ended before anything had finished, so there is no report.")
+            return Exit.INTERRUPTED if interrupted else Exit.NOTHING_MEASURED
+        self._keep(signed)
+        if earlier:
+            archive.supersede(earlier)
+        if interrupted or any(run.needs(case, repeat - 1) for case in planned):
+            err.print(
+                "Stopped early. What had finished is kept." + " --resume goes on." * bool(planned)
+            )
+        else:
+            journal.clear()
+        if interrupted:
+            return Exit.INTERRUPTED
+        fates = self._send_outbox() if self._deliver else []
+        if not delivery.all_arrived([fate for fate in fates if fate["id"] == signed.id]):
+            return Exit.NOT_DELIVERED
+        return 0 if any(r.status == "ok" for r in signed.report.results) else Exit.NOTHING_MEASURED
+
+    def _keep(self, signed: Signed) -> None:
+        """The report is on disk, and queued, before anything else can go wrong."""
+        kept, server = archive.keep(signed), self._owner.server
+        if self._deliver and server:
+            archive.queue(signed, server)
+        if self._as_json:
+            terminal.show_json(display.rows(signed.report))
+        else:
+            terminal.show("", *display.describe(signed.report), "")
+        err.print(f"The signed report is {kept}")
+        if self._deliver and not server:
+            delivery.file_locally(signed)
+        if self._output:
+            self._output.write_bytes(signed.envelope)
+
+    def _send_outbox(self) -> list[delivery.Fate]:
+        return delivery.send(archive.waiting(), self._owner.server, self._owner.token)
+
+
+def _same_software(report: Report, setup: Setup) -> bool:
+    assert setup.found.software
+    now = software_facts(setup.found.system, setup.found.software)
+    return software_facts(report.system, report.software) == now

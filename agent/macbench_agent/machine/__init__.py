@@ -1,0 +1,1 @@
+"""What this machine is, and the state that it is in."""

@@ -1,0 +1,58 @@
+"""Waiting for this run's turn: until no other run is on the machine, and until it is idle."""
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from macbench_agent.machine import conditions
+from macbench_shared.analysis.flags import BATTERY, BUSY_CPU, HOT, Flag, condition_flags
+from macbench_shared.contract.machine import Machine
+from macbench_shared.errors import UserError
+
+# So many quiet looks in a row, so that a pause in someone's work is not taken for its end.
+QUIET_LOOKS = 5
+LOOK_AGAIN_SECONDS = 2
+
+
+class OutOfTime(UserError):
+    """The time limit passed before anything could be measured."""
+
+
+@contextlib.contextmanager
+def alone(deadline: float, tell: Callable[[str], None]) -> Iterator[None]:
+    """One lock for the machine, whoever the user and wherever their home."""
+    shared = Path("/tmp" if os.name == "posix" else tempfile.gettempdir()) / "macbench.lock"
+    lock = FileLock(os.environ.get("MACBENCH_LOCK_FILE") or shared, mode=0o666)
+    told = False
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=0.5)
+        except Timeout:
+            if time.monotonic() > deadline:
+                raise OutOfTime("Another run kept the machine until the time limit.") from None
+            if not told:
+                tell("Another macbench run is using this machine. Waiting for it to end.")
+            told = True
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def wait_until_idle(machine: Machine, deadline: float, tell: Callable[[str], None]) -> None:
+    quiet = 0
+    told: set[Flag] = set()
+    while quiet < QUIET_LOOKS:
+        flags = set(condition_flags(machine, conditions.at_rest())) & {BATTERY, BUSY_CPU, HOT}
+        quiet = 0 if flags else quiet + 1
+        for flag in flags - told:
+            tell(f"Waiting for an idle machine: {flag.text}.")
+        told |= flags
+        if time.monotonic() > deadline:
+            raise OutOfTime("The machine was not idle before the time limit.")
+        time.sleep(LOOK_AGAIN_SECONDS if flags else 0)

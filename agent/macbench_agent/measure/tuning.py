@@ -1,0 +1,143 @@
+"""The `tuned` profile: a search for the fastest correct settings, remembered for this machine."""
+
+import hashlib
+import math
+import time
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from pydantic import ValidationError
+
+from macbench_agent.measure import candidates
+from macbench_agent.measure.trials import Trials
+from macbench_agent.measure.worker import Outcome
+from macbench_agent.reports import identity
+from macbench_shared import paths
+from macbench_shared.analysis.recipe import changed_settings
+from macbench_shared.analysis.summary import rounded
+from macbench_shared.contract.job import STANDARD, Budget, Settings
+from macbench_shared.contract.record import Record
+from macbench_shared.contract.report import Candidate, Case, Search
+
+ROUGH = Budget(warmup_seconds=1, sampling_seconds=3, rough=True)
+# A rough look is good to a few percent, and simpler settings are better advice.
+MIN_GAIN = 1.03
+# A candidate that has taken this many times as long as the best one did is given up. Not on a
+# GPU, where XLA takes long to compile and then wins.
+PATIENCE = 1.5
+
+
+class Choice(Record):
+    settings: Settings
+    search: Search
+
+
+class Tuner:
+    def __init__(self, trials: Trials, budget_seconds: float, forget: bool = False) -> None:
+        self._trials, self._budget_seconds, self._forget = trials, budget_seconds, forget
+
+    def first_trial(self, case: Case, standard: Outcome | None) -> tuple[Choice, Outcome]:
+        """Measure a case at its best. `standard` is its twin's trial, if this run has one."""
+        if remembered := self._recall(case):
+            outcome = self._measure(case, remembered.settings)
+            if outcome.status in ("ok", "interrupted"):
+                return remembered, outcome
+        standard = standard or self._look(case, STANDARD)
+        if standard.status in ("gpu_unavailable", "interrupted"):
+            return Choice(settings=STANDARD, search=Search(candidates=())), standard
+        tried = self._search(case, standard)
+        best = _winner(tried)
+        # The winner is measured afresh, so that a lucky look cannot win.
+        outcome, baseline = self._measure(case, best), _speed(case, standard)
+        lost = baseline and (_speed(case, outcome) or 0) < baseline
+        if lost and best != STANDARD and outcome.status != "interrupted":
+            best, outcome = STANDARD, self._measure(case, STANDARD)
+        speed = _speed(case, outcome)
+        gain = speed / baseline if speed and baseline and best != STANDARD else None
+        choice = Choice(settings=best, search=Search(candidates=tuple(tried), gain=gain))
+        if speed:
+            paths.write_whole(self._file(case), choice.model_dump_json().encode())
+        return choice, outcome
+
+    def _search(self, case: Case, standard: Outcome) -> list[Candidate]:
+        trials, ends = self._trials, time.monotonic() + self._budget_seconds
+        tried, durations = (
+            [_candidate(case, STANDARD, standard)],
+            {STANDARD: _rough_seconds(standard)},
+        )
+        step_seconds = case.batch_size / (tried[0].samples_per_second or 1)
+        gpu = trials.gpu_of(case)
+        for change in candidates.changes(case.backend, trials.found, gpu, step_seconds):
+            best, left = _winner(tried), min(ends, trials.deadline) - time.monotonic()
+            if left <= 0:
+                break
+            settings, limit = replace(best, **change), PATIENCE * durations[best]
+            if settings in durations:
+                continue
+            outcome = self._look(case, settings, math.inf if gpu or not limit else limit)
+            if outcome.status == "interrupted":
+                outcome.status = "timed_out"
+            durations[settings] = _rough_seconds(outcome)
+            tried.append(found := _candidate(case, settings, outcome))
+            rate = found.samples_per_second
+            verdict = f"{rounded(rate)} samples/s" if rate else found.status.replace("_", " ")
+            trials.listen(
+                {"event": "candidate", "text": f"{changed_settings(settings)}: {verdict}"}
+            )
+        return tried
+
+    def _look(self, case: Case, settings: Settings, limit_seconds: float = math.inf) -> Outcome:
+        job = replace(self._trials.job(case, settings), budget=ROUGH)
+        return self._trials.attempt(case, job, limit_seconds)
+
+    def _measure(self, case: Case, settings: Settings) -> Outcome:
+        return self._trials.attempt(case, self._trials.job(case, settings))
+
+    def _recall(self, case: Case) -> Choice | None:
+        try:
+            return (
+                None if self._forget else Choice.model_validate_json(self._file(case).read_bytes())
+            )
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def _file(self, case: Case) -> Path:
+        """Named by all that could change the answer."""
+        digest = hashlib.sha256(f"{identity.local_name()} {self._budget_seconds:g}".encode())
+        # Linux reports a few pages more or less of memory after each restart.
+        found = self._trials.found.model_dump_json(exclude={"machine": {"memory_bytes"}})
+        digest.update((found + case.model_dump_json(exclude={"sustain_seconds"})).encode())
+        if model := self._trials.model:
+            digest.update(Path(model.rpartition(":")[0]).read_bytes())
+        return paths.folder("tuning") / f"{digest.hexdigest()[:32]}.json"
+
+
+def _speed(case: Case, outcome: Outcome) -> float | None:
+    if outcome.status != "ok":
+        return None
+    samples = outcome.samples or outcome.warmup[-1:]
+    return case.batch_size / median(seconds / steps for steps, seconds in samples)
+
+
+def _rough_seconds(outcome: Outcome) -> float:
+    """How long a rough look at these settings takes, although this may have been a whole trial."""
+    if outcome.status != "ok":
+        return 0
+    timed = [seconds for _, seconds in outcome.warmup + outcome.samples]
+    return float(outcome.facts["duration_seconds"]) - sum(timed) + timed[0] + ROUGH.sampling_seconds
+
+
+def _candidate(case: Case, settings: Settings, outcome: Outcome) -> Candidate:
+    assert outcome.status
+    return Candidate(
+        settings=settings, status=outcome.status, samples_per_second=_speed(case, outcome)
+    )
+
+
+def _winner(tried: list[Candidate]) -> Settings:
+    best = tried[0]
+    for candidate in tried[1:]:
+        if (candidate.samples_per_second or 0) > MIN_GAIN * (best.samples_per_second or 0):
+            best = candidate
+    return best.settings

@@ -1,0 +1,192 @@
+"""Runs one worker process to its end, and turns whatever happens into a trial."""
+
+import contextlib
+import json
+import math
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from macbench_agent.machine.conditions import Watch
+from macbench_agent.machine.interpreter import Interpreter
+from macbench_agent.machine.nvidia import Card
+from macbench_agent.machine.redaction import redact
+from macbench_shared.analysis.flags import HEAVY_SWAP_BYTES
+from macbench_shared.contract.job import Job
+from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
+from macbench_shared.contract.report import Check, Status, Trial
+
+Event = dict[str, Any]
+
+LOOK_SECONDS = 0.25
+# A worker whose steps are slow may be silent for this many of them.
+PATIENCE_STEPS = 5
+STOP_SWAP_BYTES = 2 * HEAVY_SWAP_BYTES
+# Metal only prints this, and training goes on with wrong values:
+# https://github.com/tensorflow/tensorflow/issues/57058
+METAL_ERROR = "command buffer exited with error"
+_METAL_OUT_OF_MEMORY = re.compile(r"Insufficient Memory|OutOfMemory")
+
+
+@dataclass
+class Outcome:
+    """What a worker has said so far, and how it ended."""
+
+    status: Status | None = None
+    detail: str | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    # What is wrong with the user's own file, unredacted: it is for the terminal alone.
+    mistake: str | None = None
+    warmup: list[tuple[int, float]] = field(default_factory=list)
+    samples: list[tuple[int, float]] = field(default_factory=list)
+
+    def take(self, event: Event) -> None:
+        if event["event"] in ("warmup", "sample"):
+            series = self.warmup if event["event"] == "warmup" else self.samples
+            series.append((event["steps"], round(event["seconds"], 6)))
+        elif event["event"] == "failed":
+            self.end(event["status"], event["detail"])
+            self.mistake = event["detail"] if event.get("mistake") else None
+        elif event["event"] == "done":
+            self.status = self.status or "ok"
+        else:
+            self.facts |= {name: value for name, value in event.items() if value is not None}
+
+    def end(self, status: Status, detail: str) -> None:
+        self.status, self.detail = status, printable(redact(detail[:5000]), MAX_DETAIL_LENGTH)
+
+    def trial(self) -> Trial:
+        fields = {name: self.facts[name] for name in Trial.model_fields if name in self.facts}
+        if "check" in fields:
+            fields["check"] = Check(**fields["check"])
+        return Trial(**fields, warmup=tuple(self.warmup), samples=tuple(self.samples))
+
+
+@dataclass(frozen=True)
+class Worker:
+    interpreter: Interpreter
+    log_file: Path
+    timeout_seconds: float
+
+    def run(
+        self,
+        job: Job,
+        card: Card | None = None,
+        listen: Callable[[Event], None] = lambda _: None,
+        deadline: float = math.inf,
+    ) -> Outcome:
+        """The deadline is on the clock of `time.monotonic`."""
+        job_file, events_file = (self.interpreter.scratch / name for name in ("job", "events"))
+        job_file.write_text(job.to_json(), encoding="utf-8")
+        events_file.write_bytes(b"")
+        variables = dict(self.interpreter.environment)
+        if card:
+            variables["CUDA_VISIBLE_DEVICES"] = card.selector
+        watch, started = Watch(job.device, card), time.monotonic()
+        with (
+            self.log_file.open("ab", buffering=0) as log,
+            self.log_file.open("rb") as native,
+            events_file.open("rb") as events,
+        ):
+            log.write(f"\n=== {job.to_json()}\n".encode())
+            native.seek(0, 2)
+            # In a session of its own, the worker does not get the terminal's Ctrl-C; we end it.
+            worker = psutil.Popen(
+                [
+                    *self.interpreter.command("macbench_workloads.worker"),
+                    str(job_file),
+                    str(events_file),
+                ],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=variables,
+                start_new_session=True,
+            )
+            try:
+                outcome = self._follow(worker, events, native, watch, listen, deadline)
+            finally:
+                _kill(worker)
+        outcome.facts.setdefault("peak_memory_bytes", watch.peak_memory_bytes)
+        outcome.facts["conditions"] = watch.conditions()
+        outcome.facts["duration_seconds"] = time.monotonic() - started
+        return outcome
+
+    def _follow(
+        self,
+        worker: psutil.Popen,
+        events: IO[bytes],
+        native: IO[bytes],
+        watch: Watch,
+        listen: Callable[[Event], None],
+        deadline: float,
+    ) -> Outcome:
+        outcome, printed = Outcome(), ""
+        # Counted in looks, so that time spent asleep is not taken for a hang.
+        silence = longest_silence = 0.0
+        while outcome.status is None:
+            time.sleep(LOOK_SECONDS)
+            silence += LOOK_SECONDS
+            exit_code = worker.poll()
+            for event in _whole_lines(events):
+                longest_silence, silence = max(longest_silence, silence), 0.0
+                outcome.take(event)
+                if event["event"] == "sampling":
+                    watch.begin_sampling()
+                elif event["event"] == "measured":
+                    watch.end_sampling()
+                listen(event)
+            watch.look(worker)
+            listen({"event": "tick"})
+            printed = printed[-2000:] + native.read().decode(errors="replace")
+            if METAL_ERROR in printed:
+                memory = _METAL_OUT_OF_MEMORY.search(printed)
+                outcome.end(
+                    "out_of_memory" if memory else "gpu_error", "A Metal command buffer failed."
+                )
+            elif outcome.status:
+                break
+            elif exit_code is not None:
+                outcome.end(*_death(exit_code, printed))
+            elif watch.swap_growth_bytes > STOP_SWAP_BYTES:
+                grown = watch.swap_growth_bytes / 2**30
+                outcome.end("swapping", f"Stopped when swap had grown by {grown:.1f} GB.")
+            elif time.monotonic() > deadline:
+                outcome.end("interrupted", "The time was up.")
+            elif silence > max(self.timeout_seconds, PATIENCE_STEPS * longest_silence):
+                outcome.end("timed_out", f"No progress for {silence:.0f} s.")
+        return outcome
+
+
+def _whole_lines(events: IO[bytes]) -> list[Event]:
+    """The events that have been written to their end since the last look."""
+    whole, _, part = events.read().rpartition(b"\n")
+    events.seek(-len(part), 1)
+    return [json.loads(line) for line in whole.splitlines()]
+
+
+def _death(exit_code: int, printed: str) -> tuple[Status, str]:
+    if exit_code == -9:
+        return "out_of_memory", "The system killed the worker, as it does when memory runs out."
+    if "std::bad_alloc" in printed:
+        return "out_of_memory", "An allocation failed."
+    how = signal.strsignal(-exit_code) if exit_code < 0 else f"exit code {exit_code}"
+    last_words = printed.strip().rpartition("\n")[2]
+    return "crashed", f"The worker died ({how}). {last_words}"
+
+
+def _kill(worker: psutil.Popen) -> None:
+    family: list[psutil.Process] = [worker]
+    with contextlib.suppress(psutil.Error):
+        family += worker.children(recursive=True)
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    worker.communicate()

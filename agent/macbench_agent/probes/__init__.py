@@ -1,1 +1,0 @@
-"""Readers of hardware and system state, one for each platform or vendor."""

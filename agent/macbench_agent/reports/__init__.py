@@ -1,0 +1,1 @@
+"""Signed reports on this machine: the key, the archive, delivery and comparison."""

@@ -1,0 +1,1 @@
+"""Answers as files: tables, charts and snapshots."""

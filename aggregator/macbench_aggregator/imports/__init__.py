@@ -1,0 +1,1 @@
+"""Prices and published figures on their way in."""

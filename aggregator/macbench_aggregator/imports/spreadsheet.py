@@ -1,0 +1,185 @@
+"""Reads a table as people save it: any separator, decimal commas, titles, typed headers."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from itertools import islice
+
+from dateutil import parser
+
+from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
+from macbench_shared.errors import UserError
+
+MAX_BYTES = 4 * 2**20
+MAX_ROWS = 20_000
+# How far down the header may stand.
+HEADER_ROWS = 30
+_EMPTY = ("", "-", "–", "—", "n/a", "na", "#n/a", "null", "none")
+_GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}\b)")
+# One mark before exactly three digits: a thousands mark or a decimal one.
+_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: Mapping[str, str]
+    # The file's decimal mark, and whether its dates start with the day, where it shows them.
+    decimal: str | None
+    day_first: bool | None
+
+    def fault(self, column: str, problem: str) -> UserError:
+        return UserError(
+            f"Line {self.line}, column {column}: {self.cells.get(column, '')[:60]!r} {problem}. "
+            "Nothing was imported."
+        )
+
+    def text(self, column: str) -> str | None:
+        text = self.cells.get(column, "")
+        if len(text) > MAX_DETAIL_LENGTH:
+            raise self.fault(column, f"is longer than {MAX_DETAIL_LENGTH} characters")
+        # The apostrophe with which an export keeps a cell from being run as a formula.
+        return re.sub(r"^'(?=[=+\-@])", "", text) or None
+
+    def number(self, column: str) -> float | None:
+        text = _bare_number(self.cells.get(column, ""))
+        if not text:
+            return None
+        decimal = _decimal_mark(text) or self.decimal
+        if decimal is None and _EITHER.fullmatch(text):
+            raise self.fault(column, "may hold a thousands or a decimal mark; write 1234 or 1.2340")
+        point, group = (r",", r"\.") if decimal == "," else (r"\.", r",")
+        if not re.fullmatch(
+            rf"(\d+|\d{{1,3}}({group}\d{{3}})+)?({point}\d*)?([eE][+-]?\d+)?", text
+        ):
+            raise self.fault(column, "is not a positive number")
+        try:
+            value = float(re.sub(point, ".", re.sub(group, "", text)))
+        except ValueError:
+            value = 0
+        if not 0 < value < 1e12:
+            raise self.fault(column, "is not a positive number")
+        return value
+
+    def whole(self, column: str) -> int | None:
+        text = _bare_number(self.cells.get(column, ""))
+        if _EITHER.fullmatch(text) and not text.endswith("000"):
+            return int(re.sub(r"\D", "", text))
+        value = self.number(column)
+        if value is not None and not value.is_integer():
+            raise self.fault(column, "is not a whole number")
+        return None if value is None else int(value)
+
+    def date(self, column: str) -> date:
+        text = self.cells[column]
+        day_first = _day_first(text)
+        order = self.day_first if day_first is None else day_first
+        try:
+            # Two defaults, which agree only when the text holds year, month and day.
+            readings = {
+                parser.parse(
+                    text, default=default, dayfirst=first and not text[:4].isdigit()
+                ).date()
+                for default in (datetime(2000, 1, 1), datetime(2001, 3, 3))
+                for first in ((True, False) if order is None else (order,))
+            }
+        except (ValueError, OverflowError):
+            readings = set()
+        if len(readings) != 1:
+            problem = "can be read as more than one date" if readings else "is not a date"
+            raise self.fault(column, f"{problem}; write it like 2026-12-31")
+        return readings.pop()
+
+
+def read(
+    content: bytes,
+    columns: Collection[str],
+    required: Collection[str],
+    numeric: Collection[str],
+    aliases: Mapping[str, str],
+) -> list[Row]:
+    if len(content) > MAX_BYTES:
+        raise UserError(f"The file is over {MAX_BYTES // 2**20} MB. Split it.")
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError("The file is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    names = {_squeezed(name): name for name in columns} | dict(aliases)
+    try:
+        separator, table = _table(text, lambda cell: names.get(_squeezed(cell), ""), required)
+    except csv.Error as error:
+        raise UserError(f"The file is not a table ({error}). Save it as 'CSV UTF-8'.") from error
+    numbers = (_bare_number(cells.get(name, "")) for _, cells in table for name in numeric)
+    marks = set(filter(None, map(_decimal_mark, numbers))) or ({"."} if separator == "," else set())
+    orders = {_day_first(cells.get("date", "")) for _, cells in table} - {None}
+    style = (marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None)
+    rows = [Row(line, cells, *style) for line, cells in table]
+    for row in rows:
+        for column in required:
+            if not row.cells.get(column):
+                raise row.fault(column, "is empty, but is required")
+    return rows
+
+
+def _table(
+    text: str, column_of: Callable[[str], str], required: Collection[str]
+) -> tuple[str, list[tuple[int, dict[str, str]]]]:
+    """The header is the first row, under any separator, that names every required column."""
+    missing = list(required)
+    for separator in ",;\t|":
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
+        )
+        for cells in islice(reader, HEADER_ROWS):
+            header = [column_of(cell) for cell in cells]
+            lacking = [name for name in required if name not in header]
+            missing = min(missing, lacking, key=len)
+            if lacking:
+                continue
+            if twice := [name for name in header if name and header.count(name) > 1]:
+                raise UserError(f"Line {reader.line_num} has two columns for {twice[0]}. Keep one.")
+            table = []
+            for cells in reader:
+                cells = [printable(cell, len(cell)) for cell in cells]
+                if any(cells[len(header) :]):
+                    raise UserError(
+                        f"Line {reader.line_num} has more cells than the header. Put quotes round "
+                        f"any value that holds {separator!r}. Nothing was imported."
+                    )
+                if any(cells) and [column_of(cell) for cell in cells] != header:
+                    pairs = zip(header, cells, strict=False)
+                    named = {name: cell for name, cell in pairs if cell.lower() not in _EMPTY}
+                    table.append((reader.line_num, named))
+                if len(table) > MAX_ROWS:
+                    raise UserError(f"The file has over {MAX_ROWS:,} rows. Split it.")
+            return separator, table
+    raise UserError(f"No header row names the column {', '.join(missing)}. Add it to the file.")
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def _bare_number(text: str) -> str:
+    return _GROUPING.sub("", text[:60].strip("$€£¥+ '"))
+
+
+def _decimal_mark(text: str) -> str | None:
+    """The mark, where this number alone shows it."""
+    marks: list[str] = re.findall(r"[.,]", text)
+    if not marks or _EITHER.fullmatch(text):
+        return None
+    if marks.count(marks[-1]) > 1:
+        return "." if marks[-1] == "," else ","
+    return marks[-1]
+
+
+def _day_first(text: str) -> bool | None:
+    """Whether the day comes before the month, where this date alone shows it."""
+    parts = re.match(r"(\d{1,2})([./-])(\d{1,2})\2\d", text)
+    if parts and (parts[2] == "." or int(parts[1]) > 12):
+        return True
+    return False if parts and int(parts[3]) > 12 else None

@@ -1,0 +1,1 @@
+"""Reports on their way in, and the decisions about them."""

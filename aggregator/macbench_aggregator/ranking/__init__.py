@@ -1,0 +1,1 @@
+"""From a report to rows, and from rows to medians."""

@@ -1,0 +1,1 @@
+"""What follows from a report: summaries, flags, verdicts and their wording."""

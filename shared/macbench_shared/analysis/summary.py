@@ -1,0 +1,148 @@
+"""The figures derived from a report's raw timings, the same in the agent and on the server."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import attrgetter
+from statistics import geometric_mean, median
+
+from macbench_shared.analysis.statistics import Estimate, estimate_median
+from macbench_shared.catalogue.workloads import SCORED, WORKLOADS, Workload
+from macbench_shared.contract.report import Case, Report, Result, Trial
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What a batch-size curve says."""
+
+    fastest_batch: int
+    largest_batch: int
+
+
+def stock_workload(result: Result) -> Workload | None:
+    """The suite's workload, if the result measured it unchanged."""
+    workload = WORKLOADS.get(result.case.workload)
+    if workload and workload.version == result.case.workload_version and not result.case.custom:
+        return workload
+    return None
+
+
+def step_seconds(result: Result) -> float:
+    """The median of the trials' medians, for an ok result."""
+    return median(median(trial.step_seconds) for trial in result.trials)
+
+
+def samples_per_second(result: Result) -> float | None:
+    return result.case.batch_size / step_seconds(result) if result.status == "ok" else None
+
+
+def trial_speeds(result: Result) -> list[float]:
+    return [result.case.batch_size / median(trial.step_seconds) for trial in result.trials]
+
+
+def speed(result: Result) -> Estimate | None:
+    """Samples a second. The interval is over trials; with one trial, over its samples."""
+    if result.status != "ok":
+        return None
+    if len(result.trials) == 1:
+        seconds = estimate_median(result.trials[0].step_seconds)
+    else:
+        seconds = estimate_median([median(trial.step_seconds) for trial in result.trials])
+    assert seconds.low is not None and seconds.high is not None
+    batch = result.case.batch_size
+    return Estimate(batch / seconds.value, batch / seconds.high, batch / seconds.low)
+
+
+def epoch_seconds(result: Result) -> float | None:
+    """The training part of one epoch, projected from the step time."""
+    workload = WORKLOADS.get(result.case.workload)
+    if result.status != "ok" or workload is None:
+        return None
+    return workload.train_samples / result.case.batch_size * step_seconds(result)
+
+
+def startup_seconds(result: Result) -> float | None:
+    """Imports, building the model and the first step, which traces it."""
+    return _median_known(
+        trial.startup_seconds + trial.first_step_seconds
+        for trial in result.trials
+        if trial.startup_seconds is not None and trial.first_step_seconds is not None
+    )
+
+
+def peak_memory_bytes(result: Result) -> int | None:
+    """On the GPU where the framework can tell, otherwise of the worker process."""
+    return max(filter(None, map(_peak, result.trials)), default=None)
+
+
+def watts(result: Result) -> float | None:
+    return _median_known(trial.conditions.watts for trial in result.trials)
+
+
+def gpu_speedups(report: Report, rates: Iterable[float | None] | None = None) -> list[float | None]:
+    """For each result on a GPU, its speed over that of the same case on the CPU.
+
+    `rates` gives each result's speed, or None to leave it out.
+    """
+    return _against_twins(report, "device", "cpu", rates)
+
+
+def tuning_gains(report: Report) -> list[float | None]:
+    """For each tuned result, its speed over that of the same case in the standard profile."""
+    return _against_twins(report, "profile", "standard")
+
+
+def scores(results: Iterable[Result]) -> dict[tuple[str, str, str], float]:
+    """GFLOP/s by device, back end and profile, wherever all the scored workloads succeeded."""
+    achieved: dict[tuple[str, str, str], dict[str, float]] = defaultdict(dict)
+    for result in results:
+        case, workload, rate = result.case, stock_workload(result), samples_per_second(result)
+        if not (workload and rate and workload.in_score) or case.sustain_seconds:
+            continue
+        if case.batch_size == workload.batch_size:
+            device = f"gpu:{case.gpu_index}" if case.gpu_index else case.device
+            gflops = rate * workload.training_gflop
+            achieved[device, case.backend, case.profile][workload.id] = gflops
+    return {
+        key: geometric_mean(found.values())
+        for key, found in achieved.items()
+        if len(found) == len(SCORED)
+    }
+
+
+def read_sweep(results: Iterable[Result]) -> Sweep | None:
+    """The fastest and the largest batch among one device's results."""
+    rates = {r.case.batch_size: rate for r in results if (rate := samples_per_second(r))}
+    return Sweep(max(rates, key=rates.__getitem__), max(rates)) if rates else None
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    """A figure with no more digits than a 2% measurement earns, and never an exponent."""
+    if value <= 0:
+        return "0"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(value)))}f}"
+
+
+def _peak(trial: Trial) -> int | None:
+    return trial.peak_device_memory_bytes or trial.peak_memory_bytes
+
+
+def _median_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None
+
+
+def _against_twins(
+    report: Report, field: str, baseline: str, rates: Iterable[float | None] | None = None
+) -> list[float | None]:
+    """Twins are results whose cases differ in this field alone."""
+    free = {field, "gpu_index"} if field == "device" else {field}
+    rest = attrgetter(*(name for name in Case.model_fields if name not in free))
+    pairs = zip(report.results, rates or map(samples_per_second, report.results), strict=True)
+    sides = [(rest(result.case), getattr(result.case, field), rate) for result, rate in pairs]
+    twins = {key: rate for key, side, rate in sides if rate and side == baseline}
+    return [
+        rate / twins[key] if rate and side != baseline and key in twins else None
+        for key, side, rate in sides
+    ]

@@ -1,0 +1,1 @@
+"""What macbench knows by name: workloads, back ends, hardware and failures."""

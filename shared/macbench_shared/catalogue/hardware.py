@@ -1,0 +1,118 @@
+"""Which machines count as the same hardware, and where a chip belongs, from its name."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+from macbench_shared.contract.machine import GIB, Gpu, Machine
+
+# The most CPU cores, and the GPU core counts sold. Second-hand: docs/platforms.md has the sources.
+APPLE_CHIPS = {
+    "M1": (8, (7, 8)),
+    "M1 Pro": (10, (14, 16)),
+    "M1 Max": (10, (24, 32)),
+    "M1 Ultra": (20, (48, 64)),
+    "M2": (8, (8, 10)),
+    "M2 Pro": (12, (16, 19)),
+    "M2 Max": (12, (30, 38)),
+    "M2 Ultra": (24, (60, 76)),
+    "M3": (8, (8, 10)),
+    "M3 Pro": (12, (14, 18)),
+    "M3 Max": (16, (30, 40)),
+    "M3 Ultra": (32, (60, 80)),
+    "M4": (10, (8, 10)),
+    "M4 Pro": (14, (16, 20)),
+    "M4 Max": (16, (32, 40)),
+    "M5": (10, (8, 10)),
+    "M5 Pro": (18, (16, 20)),
+    "M5 Max": (18, (32, 40)),
+    "M5 Ultra": (36, (64, 80)),
+    "M6": (12, (12,)),
+}
+APPLE_TIERS = ("base", "Pro", "Max", "Ultra")
+_NVIDIA_ARCHITECTURES = (
+    (r"Blackwell|RTX PRO|\bG?B\d{2,3}\b", "Blackwell"),
+    (r"\bG?H\d{2,3}\b", "Hopper"),
+    (r"\bAda\b|\bL\d{1,2}S?\b", "Ada"),
+    (r"\bA\d{1,4}G?\b", "Ampere"),
+    (r"TITAN RTX|Quadro RTX|\bT\d{1,4}\b", "Turing"),
+    (r"TITAN V|\bG?V100", "Volta"),
+    (r"\bG?P\d{1,4}\b|TITAN Xp|Pascal", "Pascal"),
+    (r"Maxwell|\bM\d{2,4}\b|\b9\d0M", "Maxwell"),
+    (r"\bK\d{2,4}\b", "Kepler"),
+)
+
+
+@dataclass(frozen=True)
+class Family:
+    vendor: str
+    generation: str | None = None
+    tier: str | None = None
+
+
+@dataclass(frozen=True)
+class Hardware:
+    name: str
+    chip: str
+    cores: int | None
+    form: str | None
+    # What a batch must fit in.
+    memory_gb: int | None
+
+
+@functools.lru_cache(4096)
+def family_of(chip: str) -> Family:
+    if apple := re.match(r"Apple ([A-Z]\d{1,3})\b ?([A-Za-z]*)", chip, re.IGNORECASE):
+        return Family("Apple", apple[1].upper(), apple[2].title() or "base")
+    if re.search(r"NVIDIA|GeForce|Tesla|Quadro|\b[RG]TX\b", chip, re.IGNORECASE):
+        return _nvidia_family(chip)
+    return Family(
+        next((v for v in ("Apple", "Intel", "AMD") if v.lower() in chip.lower()), "other")
+    )
+
+
+def generation_order(generation: str | None) -> tuple[str, int]:
+    """M10 comes after M9."""
+    parts = re.fullmatch(r"(\D*)(\d{1,4})", generation or "")
+    return (parts[1], int(parts[2])) if parts else (generation or "", 0)
+
+
+def hardware_of(machine: Machine, gpu: Gpu | None) -> Hardware:
+    memory = machine.memory_bytes
+    form = "virtual" if machine.virtual else machine.form
+    if gpu is None:
+        chip, cores = _tidy(machine.chip or "Unknown chip"), machine.cpu_cores
+        size = f"{cores}-core CPU" if cores else "CPU"
+        if machine.cpu_limit:
+            size += f" limited to {machine.cpu_limit}"
+    elif gpu.unified_memory:
+        chip, cores = _tidy(gpu.name), gpu.cores
+        size = f"{cores}-core GPU" if cores else "GPU"
+    else:
+        chip, cores, memory = _tidy(gpu.name), None, gpu.memory_bytes
+        size = f"{round(memory / GIB)} GB" if memory else "GPU"
+        if gpu.partition:
+            size += " slice"
+        if "Laptop" in chip and not machine.virtual:
+            form = "laptop"
+    name = f"{chip} ({size}, {form})" if form else f"{chip} ({size})"
+    return Hardware(name, chip, cores, form, round(memory / GIB) if memory else None)
+
+
+@functools.lru_cache(4096)
+def _tidy(name: str) -> str:
+    noise = r"\((R|TM|Virtual)\)| CPU\b| @ [\d.]+ ?GHz| \d+-Core Processor| Processor$"
+    return " ".join(re.sub(noise, "", name).split()) or "Unknown chip"
+
+
+def _nvidia_family(chip: str) -> Family:
+    def has(pattern: str) -> bool:
+        return re.search(pattern, chip, re.IGNORECASE) is not None
+
+    workstation = has(r"Quadro|TITAN|RTX (PRO|A\d)|\b(Ada|Blackwell|GB10)\b")
+    series = re.search(r"\b([RG]TX) ?(\d{1,2})\d0(?!\d)", chip, re.IGNORECASE)
+    if series and not workstation:
+        return Family("NVIDIA", f"{series[1].upper()} {series[2]}", "GeForce")
+    generation = next((name for pattern, name in _NVIDIA_ARCHITECTURES if has(pattern)), None)
+    tier = "workstation" if workstation else "GeForce" if has(r"GeForce|MX") else "data centre"
+    return Family("NVIDIA", generation, tier)

@@ -1,0 +1,1 @@
+"""What passes between worker, agent and server."""

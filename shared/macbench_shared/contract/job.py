@@ -1,0 +1,130 @@
+"""What the agent asks of a worker. Standard library only, as a worker may lack all else."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Literal
+
+from macbench_shared.catalogue.workloads import WORKLOADS, Workload
+
+Device = Literal["cpu", "gpu"]
+Precision = Literal["float32", "mixed_float16", "mixed_bfloat16"]
+Failure = Literal[
+    "out_of_memory",
+    "would_not_fit",
+    "swapping",
+    "crashed",
+    "timed_out",
+    "non_finite",
+    "incorrect",
+    "wrong_device",
+    "gpu_unavailable",
+    "gpu_error",
+    "interrupted",
+]
+
+# The most warm-up samples, and the most timed samples, in one trial.
+MAX_SAMPLES = 100
+MIN_SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How the arithmetic is done. The defaults are the `standard` profile."""
+
+    precision: Precision = "float32"
+    tf32: bool = False
+    xla: bool = False
+    onednn: bool = False
+    fused_optimizer: bool = False
+    # Have glibc keep freed memory, instead of faulting every large tensor's pages in again.
+    keep_memory: bool = False
+    steps_per_call: int = 1
+    intra_op_threads: int | None = None
+    inter_op_threads: int | None = None
+
+
+STANDARD = Settings()
+
+
+@dataclass(frozen=True)
+class Custom:
+    """A user's changes to a workload."""
+
+    image_size: int | None = None
+    classes: int | None = None
+    learning_rate: float | None = None
+
+    @property
+    def changes_model(self) -> bool:
+        return self.image_size is not None or self.classes is not None
+
+    def applied_to(self, workload: Workload) -> Workload:
+        if side := self.image_size:
+            area = (side / workload.input_shape[0]) ** 2
+            workload = replace(
+                workload,
+                input_shape=(side, side, workload.input_shape[2]),
+                bytes_per_sample=round(workload.bytes_per_sample * area),
+            )
+        return replace(
+            workload,
+            classes=self.classes or workload.classes,
+            learning_rate=self.learning_rate or workload.learning_rate,
+        )
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Seconds after which warming up, and sampling, end although the figures have not settled."""
+
+    warmup_seconds: float = 8.0
+    sampling_seconds: float = 20.0
+    # Sample for all of `sampling_seconds`, to show throttling.
+    sustain: bool = False
+    # A rough look for tuning: warm-up counts as sampling time, and may be all there is.
+    rough: bool = False
+
+
+@dataclass(frozen=True)
+class Training:
+    """Whole epochs on the real data."""
+
+    epochs: int
+    data_dir: str
+    archive_dir: str | None = None
+    checkpoint_dir: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    workload: str
+    batch_size: int
+    device: Device = "cpu"
+    backend: str = "tensorflow"
+    task: Literal["measure", "reference", "train"] = "measure"
+    settings: Settings = STANDARD
+    custom: Custom = Custom()
+    budget: Budget = Budget()
+    # Where a changed model's reference is written, or read; otherwise the shipped one serves.
+    reference_file: str | None = None
+    training: Training | None = None
+    # FILE.py:FUNCTION of a user's own model, which then stands in for the workload.
+    model: str | None = None
+
+    @property
+    def needs_own_reference(self) -> bool:
+        return bool(self.model) or self.custom.changes_model
+
+    @property
+    def spec(self) -> Workload:
+        return self.custom.applied_to(WORKLOADS[self.workload])
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Job":
+        fields = json.loads(text)
+        parts = {"settings": Settings, "custom": Custom, "budget": Budget, "training": Training}
+        built = {name: kind(**fields[name]) for name, kind in parts.items() if fields[name]}
+        return cls(**fields | built)

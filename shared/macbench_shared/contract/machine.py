@@ -1,0 +1,85 @@
+"""The fingerprint. These fields are the allow-list: nothing else about a machine is sent."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from macbench_shared.contract.record import Bytes, Count, Name, Record
+
+GIB = 2**30
+# The names under which a back end's framework is distributed, where they are not its own.
+_DISTRIBUTIONS = {
+    "tensorflow": ("tensorflow", "tensorflow-cpu", "tensorflow-macos", "tf-nightly"),
+    "jax": ("jaxlib",),
+}
+
+
+class Gpu(Record):
+    name: Name
+    vendor: Literal["apple", "nvidia", "other"]
+    cores: Count | None = None
+    memory_bytes: Bytes | None = None
+    unified_memory: bool = False
+    # A MIG slice, not the whole card.
+    partition: bool = False
+    compute_capability: Name | None = None
+
+
+class Machine(Record):
+    chip: Name | None = None
+    architecture: Name | None = None
+    cpu_cores: Count | None = None
+    # Logical processors that the agent may use, when affinity or a container allows only some.
+    cpu_limit: Count | None = None
+    cpu_tiers: Annotated[dict[Name, Count], Field(max_length=8)] | None = None
+    memory_bytes: Bytes | None = None
+    model: Name | None = None
+    form: Literal["laptop", "desktop"] | None = None
+    gpus: Annotated[tuple[Gpu, ...], Field(max_length=64, fail_fast=True)] = ()
+    virtual: bool | None = None
+    rosetta: bool | None = None
+
+
+class System(Record):
+    os: Literal["macos", "linux", "wsl2", "windows", "other"]
+    os_version: Name | None = None
+    os_build: Name | None = None
+    metal: Name | None = None
+    nvidia_driver: Name | None = None
+
+
+class Software(Record):
+    python: Name
+    # Frameworks, their plug-ins and CUDA libraries, by distribution name.
+    packages: Annotated[dict[Name, Name], Field(max_length=64)] = Field(default_factory=dict)
+    # Those of them that are not their makers' published wheels.
+    other_builds: Annotated[tuple[Name, ...], Field(max_length=64, fail_fast=True)] = ()
+
+    def framework_version(self, backend: str) -> str | None:
+        names = _DISTRIBUTIONS.get(backend, (backend,))
+        return next((self.packages[name] for name in names if name in self.packages), None)
+
+    def is_other_build(self, backend: str) -> bool:
+        return not set(_DISTRIBUTIONS.get(backend, (backend,))).isdisjoint(self.other_builds)
+
+
+class Fingerprint(Record):
+    machine: Machine
+    system: System
+    # None when replayed from a capture.
+    software: Software | None = None
+
+
+def software_facts(system: System, software: Software) -> dict[str, str]:
+    """All that an upgrade can change, by name."""
+    facts = system.model_dump(exclude_none=True) | {"python": software.python} | software.packages
+    return facts | {name: f"{facts.get(name)} (own build)" for name in software.other_builds}
+
+
+def changes(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return [
+        f"{name}: {before.get(name, 'none')} → {after.get(name, 'none')}"
+        for name in {**before, **after}
+        if before.get(name) != after.get(name)
+    ]

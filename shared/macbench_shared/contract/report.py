@@ -1,0 +1,164 @@
+"""The report: what is signed. It holds raw timings and no summaries."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, Field, StringConstraints, model_validator
+
+from macbench_shared.contract.job import MAX_SAMPLES, MIN_SAMPLES, Custom, Device, Failure, Settings
+from macbench_shared.contract.machine import Gpu, Machine, Software, System
+from macbench_shared.contract.record import Bytes, Count, Detail, Name, Record, Seconds
+
+SCHEMA_VERSION = 1
+# The agent refuses to plan more than this, so an honest report always passes.
+MAX_RESULTS = 256
+MAX_TRIALS = 500
+MAX_CANDIDATES = 16
+MAX_BATCH_SIZE = 2**20
+
+Status = Literal["ok"] | Failure
+Profile = Literal["standard", "tuned"]
+Backend = Literal["tensorflow", "torch", "jax", "mlx"]
+Thermal = Literal["nominal", "moderate", "heavy", "critical"]
+Slug = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
+PublicKey = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=$")]
+Share = Annotated[float, Field(ge=0, le=1)]
+Error = Annotated[float, Field(ge=0)]
+# A number of steps, and the seconds that they took together.
+Sample = tuple[Count, Annotated[float, Field(ge=1e-6, le=1e8)]]
+Samples = Annotated[tuple[Sample, ...], Field(max_length=MAX_SAMPLES, fail_fast=True)]
+
+
+class Check(Record):
+    """The arithmetic check. Errors are relative; None when the values were not finite."""
+
+    passed: bool
+    reference: Literal["shipped", "cpu"]
+    output_error: Error | None = None
+    gradient_error: Error | None = None
+    dropout_varies: bool | None = None
+    workaround: Name | None = None
+
+
+class Conditions(Record):
+    """The worst state seen during a trial. None is unknown."""
+
+    on_mains: bool | None = None
+    low_power_mode: bool | None = None
+    thermal: Thermal | None = None
+    other_cpu_load: Share | None = None
+    # The GPU's load just before the worker used it, and while it was sampling.
+    other_gpu_load: Share | None = None
+    gpu_load: Share | None = None
+    swap_growth_bytes: Bytes | None = None
+    slept: bool | None = None
+    # Mean power while sampling: of the card, or of an Apple chip's CPU, GPU and memory.
+    watts: Annotated[float, Field(gt=0, le=1e5)] | None = None
+
+
+class Trial(Record):
+    duration_seconds: Seconds
+    startup_seconds: Seconds | None = None
+    check_seconds: Seconds | None = None
+    first_step_seconds: Seconds | None = None
+    warmup: Samples = ()
+    samples: Samples = ()
+    loss: float | None = None
+    peak_memory_bytes: Bytes | None = None
+    peak_device_memory_bytes: Bytes | None = None
+    # Where the framework says that the work ran.
+    ran_on: Device | None = None
+    check: Check | None = None
+    conditions: Conditions = Conditions()
+
+    @property
+    def step_seconds(self) -> list[float]:
+        return [seconds / steps for steps, seconds in self.samples]
+
+
+class Case(Record):
+    workload: Slug
+    workload_version: Count = 1
+    device: Device
+    # A place in `machine.gpus`.
+    gpu_index: Annotated[int, Field(ge=0, lt=64)] | None = None
+    backend: Backend = "tensorflow"
+    profile: Profile = "standard"
+    batch_size: Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)]
+    custom: Custom | None = None
+    sustain_seconds: Seconds | None = None
+
+
+class Candidate(Record):
+    settings: Settings
+    status: Status
+    samples_per_second: Annotated[float, Field(gt=0)] | None = None
+
+
+class Search(Record):
+    """The rough looks from which a tuned result's settings were chosen. Never ranked."""
+
+    candidates: Annotated[tuple[Candidate, ...], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
+    # The winner, measured afresh, over the standard settings.
+    gain: Annotated[float, Field(gt=0)] | None = None
+
+
+class Result(Record):
+    case: Case
+    status: Status
+    detail: Detail | None = None
+    settings: Settings = Settings()
+    search: Search | None = None
+    parameters: Annotated[int, Field(ge=0, le=10**13)] | None = None
+    estimated_memory_bytes: Bytes | None = None
+    trials: Annotated[tuple[Trial, ...], Field(max_length=MAX_TRIALS, fail_fast=True)] = ()
+
+    @model_validator(mode="after")
+    def _has_timings(self) -> Self:
+        if self.status == "ok" and not (
+            self.trials and all(len(trial.samples) >= MIN_SAMPLES for trial in self.trials)
+        ):
+            raise ValueError(f"an ok result needs trials of at least {MIN_SAMPLES} samples each")
+        return self
+
+
+class Membership(Record):
+    """Proof that the sender knows a group's secret: see `groups`."""
+
+    name: Slug
+    public_key: PublicKey
+    signature: Name
+
+
+class Report(Record):
+    schema_version: Literal[1]
+    public_key: PublicKey
+    agent_version: Name
+    kind: Literal["suite", "sweep"] = "suite"
+    # Both by the owner's choice only.
+    label: Name | None = None
+    group: Membership | None = None
+    started_at: AwareDatetime
+    duration_seconds: Seconds
+    machine: Machine
+    system: System
+    software: Software
+    results: Annotated[
+        tuple[Result, ...], Field(min_length=1, max_length=MAX_RESULTS, fail_fast=True)
+    ]
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not 2000 <= self.started_at.year <= 2999:
+            raise ValueError("started_at is outside the years 2000 to 2999; set the clock")
+        if sum(len(result.trials) for result in self.results) > MAX_TRIALS:
+            raise ValueError(f"a report holds at most {MAX_TRIALS} trials")
+        for result in self.results:
+            index = result.case.gpu_index
+            if (index is None) != (result.case.device == "cpu"):
+                raise ValueError("gpu_index goes with the device gpu, and only with it")
+            if index is not None and index >= len(self.machine.gpus):
+                raise ValueError("a result names a GPU that the machine does not have")
+        return self
+
+    def gpu_of(self, case: Case) -> Gpu | None:
+        return None if case.gpu_index is None else self.machine.gpus[case.gpu_index]

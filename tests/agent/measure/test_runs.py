@@ -1,0 +1,234 @@
+"""The measuring commands, with real workers."""
+
+import json
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from macbench_agent.machine import lock
+from macbench_agent.measure import journal
+from macbench_agent.measure.forecast import Forecast
+from macbench_agent.measure.run import Run
+from macbench_agent.measure.worker import Outcome
+from macbench_agent.reports import archive, identity, settings
+from macbench_shared.analysis.summary import Sweep, read_sweep
+from macbench_shared.contract.envelope import open_report, public_key_of, read_report, seal
+from macbench_shared.contract.machine import GIB, Machine
+from macbench_shared.contract.report import Case, Conditions
+from macbench_shared.errors import UserError
+from tests import synthetic
+from tests.programs import BIN, agent, environment, hasty, operate, printed, wait_for
+
+SMALL = ("--device", "cpu", "--batch-size", 4)
+TINY = ("--workload", "cifar10-tutorial", *SMALL)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--workload", "cifar10-cn"], "Did you mean cifar10-cnn?"),
+        (["--batch-size", "0"], "not a positive whole number"),
+        (["--batch-size", "8,many"], "'many' is not a positive"),
+        (["--server", "bench.example.org"], "not a server's URL"),
+        (["--server", "http://127.0.0.1:99999"], "not a server's URL"),
+        (["--device", "tpu"], "Unknown device"),
+        (["--repeat", "900"], "Split it"),
+        (["--time-limit", "soon"], "not a duration"),
+        (["--group", "lab"], "needs its secret"),
+        (["--output", "no/such/folder/report.json"], "Cannot write"),
+        (["--model", "missing.py:build"], "does not exist"),
+        (["--python", "no-such-python"], "does not run as Python"),
+    ],
+)
+def test_bad_input_is_named_before_anything_is_measured(arguments, cause):
+    errors = agent("submit", *arguments, code=1).stderr
+    assert cause in errors.splitlines()[-1]
+    assert "Measuring" not in errors
+
+
+def test_a_damaged_key_is_named_and_left_alone():
+    identity.key_file().write_text("damaged")
+    assert "is damaged" in agent("submit", "--quick", code=1).stderr
+    assert identity.key_file().read_text() == "damaged"
+
+
+@pytest.mark.parametrize("program", ["macbench_agent", "macbench_aggregator"])
+def test_help_loads_nothing_heavy(program):
+    code = f"import sys, {program}.cli; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert set(loaded.split()).isdisjoint({"pydantic", "numpy", "httpx", "duckdb", "streamlit"})
+    assert "typer" in loaded
+
+
+def test_failed_cases_are_results_and_the_others_go_on(home):
+    cases = ("--quick", "--device", "cpu", "--batch-size", "4,1000000", "--json")
+    fault = hasty(PLANTED_FAULT="segfault", PLANTED_WORKLOAD="cifar10-tutorial")
+    ended = agent("submit", *cases, **fault)
+    rows = printed(ended)
+    assert [row["status"] for row in rows] == ["crashed", "would_not_fit", "ok", "would_not_fit"]
+    assert rows[1]["estimated_memory_bytes"] > 900 * GIB
+    assert "own leaderboard" in ended.stderr
+    assert "tensorflow/" not in ended.stderr
+    assert "cifar10-cnn" in next((home / "logs").iterdir()).read_text()
+    board = operate("top").stdout
+    assert "would not fit" in board
+    assert "cifar10-cnn on cpu, batch 4" in board
+
+
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_an_ended_run_keeps_what_finished_leaves_no_process_and_resumes(home, blow, request):
+    variables = hasty(PLANTED_FAULT="hang", PLANTED_WORKLOAD="cifar10-cnn")
+    running = psutil.Popen(
+        [BIN / "macbench-agent", "run", "--quick", *map(str, SMALL)],
+        env=environment(**variables),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    request.addfinalizer(lambda: running.poll() is None and running.kill())
+    first = wait_for(journal.read).signed.report.results[0]
+    wait_for(lambda: "cifar10-cnn" in next((home / "logs").iterdir()).read_text())
+    waiting = agent("run", *TINY, "--time-limit", "1s", code=3).stderr
+    assert "Another run kept the machine" in waiting
+    family = running.children(recursive=True)
+    running.send_signal(blow)
+    assert running.wait(30) == (130 if blow == signal.SIGINT else -9)
+
+    def is_gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(lambda: all(map(is_gone, family)), 20)
+    if blow == signal.SIGINT:
+        (kept,) = (home / "reports").iterdir()
+        assert [row["status"] for row in printed(agent("show", kept, "--json"))] == [
+            "ok",
+            "interrupted",
+        ]
+        return
+    resumed = agent("run", "--resume", **hasty())
+    assert "Measuring cifar10-tutorial" not in resumed.stderr
+    (whole,) = (home / "reports").iterdir()
+    results = read_report(whole).report.results
+    assert (results[0], results[1].status, journal.read()) == (first, "ok", None)
+    assert printed(agent("submit", "--if-changed", "--json")) == []
+
+
+def test_a_time_limit_ends_a_trial_that_would_overrun_it():
+    ended = agent("run", *TINY, "--time-limit", "3s", code=3, **hasty(PLANTED_FAULT="hang"))
+    assert "no report" in ended.stderr
+
+
+def test_compare_judges_the_last_two_reports_and_says_what_changed():
+    key = identity.signing_key()
+    for day, (speed, cores) in enumerate([(1000, 8), (600, 4)]):
+        trials = synthetic.result([speed * (1 + 0.01 * number) for number in range(4)])
+        machine = synthetic.mac() | {"cpu_limit": cores}
+        fields = synthetic.payload("a", [trials], machine, day, public_key=public_key_of(key))
+        archive.keep(open_report(seal(json.dumps(fields).encode(), key)))
+    (row,) = printed(agent("compare", "--json", "--fail-if-slower", code=5))
+    assert (row["workload"], row["device"], row["verdict"]) == ("cifar10-cnn", "gpu", "slower")
+    assert "cpu_limit" in agent("compare").stdout
+    first, second = (row["id"][:8] for row in printed(agent("history", "--json")))
+    assert "faster" in agent("compare", second, first, "--fail-if-slower").stdout
+
+
+def test_a_changed_workload_is_checked_against_the_cpu_and_never_ranked():
+    changes = ("--image-size", 16, "--classes", 3, "--learning-rate", 0.001)
+    (row,) = printed(agent("submit", *TINY, *changes, "--json", **hasty()))
+    assert (row["status"], row["counts"], row["flags"][0]) == ("ok", False, "custom workload")
+    assert printed(operate("top", "--json")) == []
+
+
+MODEL = """import keras
+
+def build():
+    model = keras.Sequential([keras.Input((6,), dtype="int32"), keras.layers.Embedding(9, 8),
+                              keras.layers.Dropout(0.5), keras.layers.Dense(3, "softmax")])
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    return model
+
+def mistyped():
+    return keras.layers.Dens(3)
+"""
+
+
+def test_ones_own_model_is_swept_with_the_check_and_stays_off_the_ranking(home, tmp_path):
+    (tmp_path / "net.py").write_text(MODEL)
+    sweep = ("sweep", "--model", f"{tmp_path}/net.py:build", "--max-batch-size", 16)
+    assert "largest usable batch 16" in agent(*sweep, "--device", "cpu", **hasty()).stdout
+    report = read_report(next((home / "reports").iterdir())).report
+    assert [(r.case.batch_size, r.parameters) for r in report.results] == [(8, 99), (16, 99)]
+    assert report.results[0].trials[0].check.dropout_varies
+    assert tmp_path.name not in report.model_dump_json()
+    assert printed(operate("top", "--json")) == []
+
+
+def test_a_mistyped_model_file_is_named_with_its_line(tmp_path):
+    (tmp_path / "net.py").write_text(MODEL)
+    errors = agent("run", "--model", f"{tmp_path}/net.py:mistyped", code=1).stderr
+    assert f"{tmp_path}/net.py, line 10: AttributeError" in errors
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('label = "a"\nserver = http://x', "line 2"),
+        ('sever = "http://x"', "key 'sever': Unknown key. Use server"),
+        ("label = 3", "key 'label': The value must be text"),
+        ('server = "x"', "key 'server': 'x' is not a server's URL"),
+        ('group_secret = "short"', "at least 12"),
+    ],
+)
+def test_a_mistyped_settings_file_is_named_with_its_line_or_key(home, text, cause):
+    (home / "settings.toml").write_text(text)
+    with pytest.raises(UserError, match=f"settings.toml.*{cause}"):
+        settings.load()
+
+
+def test_settings_saved_by_notepad_are_read_and_flags_win(home):
+    text = (
+        '\ufeffServer = "http://127.0.0.1:1/"\r\n\r\nGroup-Secret = "twelve letters"\r\nlabel = "a"'
+    )
+    (home / "settings.toml").write_text(text, newline="")
+    owner = settings.Owner("http://127.0.0.1:1", None, "b", None, "twelve letters")
+    assert settings.load(label="b", server=None) == owner
+
+
+def test_when_idle_waits_for_mains_power_and_quiet(monkeypatch):
+    looks = [Conditions(on_mains=False), Conditions(), Conditions(other_cpu_load=0.9)]
+    looks += [Conditions()] * lock.QUIET_LOOKS
+    monkeypatch.setattr(lock.conditions, "at_rest", lambda: looks.pop(0))
+    monkeypatch.setattr(lock, "LOOK_AGAIN_SECONDS", 0)
+    told = []
+    lock.wait_until_idle(Machine(), float("inf"), told.append)
+    assert (looks, len(told), "battery" in told[0]) == ([], 2, True)
+
+
+@pytest.mark.parametrize(
+    ("curve", "expected", "ending"),
+    [
+        ({8: (50, 0), 16: (80, 0), 32: (70, 0)}, Sweep(16, 32), "out_of_memory"),
+        ({8: (50, 0), 16: (80, 0), 32: (30, GIB // 2), 64: (20, 0)}, Sweep(16, 16), "swapping"),
+        ({2: (10, 0)}, Sweep(2, 2), "ok"),
+    ],
+    ids=["fails", "swaps", "starts-too-high"],
+)
+def test_a_sweep_finds_the_fastest_and_the_largest_usable_batch(curve, expected, ending):
+    def attempt(case, job):
+        if case.batch_size not in curve:
+            return Outcome("out_of_memory")
+        speed, swap = curve[case.batch_size]
+        facts = {"duration_seconds": 1.0, "conditions": Conditions(swap_growth_bytes=swap)}
+        return Outcome("ok", facts=facts, samples=[(1, case.batch_size / speed)] * 3)
+
+    launcher = SimpleNamespace(attempt=attempt, job=lambda *_: None)
+    silent = SimpleNamespace(starting=lambda *_: None, finished=lambda _: None)
+    session = Run(launcher, None, Forecast(), silent)
+    session.sweep(Case(workload="vgg16", device="cpu", batch_size=8), 1024)
+    results = list(session.results.values())
+    assert (read_sweep(results), results[-1].status) == (expected, ending)

@@ -1,0 +1,218 @@
+"""A real server: its commands, its files, and what it survives."""
+
+import contextlib
+import csv
+import hashlib
+import io
+import json
+import os
+import threading
+from pathlib import Path
+
+import duckdb
+import httpx
+import pandas as pd
+import psutil
+import pytest
+from markdown_it import MarkdownIt
+
+from macbench_aggregator import pages
+from macbench_aggregator.ingest import upkeep
+from macbench_aggregator.service import Options
+from macbench_aggregator.store import database
+from macbench_shared.errors import UserError
+from tests.aggregator.views.test_standings import board
+from tests.conftest import Inside
+from tests.programs import Server, operate, printed, wait_for
+from tests.synthetic import crowd, envelope, workstation
+
+HOSTILE = ["=1+1", "<script>alert(1)</script>", "![x](http://127.0.0.1:9/x.png) | b"]
+
+
+def test_the_api_answers_with_the_stated_codes(server):
+    report = envelope()
+    first, again = server.upload(report), server.upload(report)
+    assert (first.status_code, again.status_code) == (201, 200)
+    assert first.json()["url"] == f"{server.url}/report?id={again.json()['id']}"
+    assert server.http.get(f"/api/v1/reports/{first.json()['id']}").content == report
+    assert server.upload(bytes(7 * 2**20)).status_code == 413
+    for route, status, cause in (
+        ("reports/nothing", 404, "no report"),
+        ("leaderboard?workload=nope", 422, "unknown workload"),
+        ("leaderboard?batch_size=0", 422, "batch_size"),
+        ("export.xlsx", 422, "format"),
+        ("compare?hardware=a", 422, "at least 2"),
+        ("value?price=a", 400, "HARDWARE=1999"),
+        ("fleet/x'--", 404, "no group"),
+        ("nothing", 404, "no such route"),
+    ):
+        answer = server.http.get(f"/api/v1/{route}")
+        assert (answer.status_code, cause in answer.json()["detail"]) == (status, True), route
+    assert server.get("leaderboard", vendor="' OR 1=1 --") == []
+    assert "://" not in server.http.get("/api/docs").text
+
+
+def test_a_busy_port_and_a_second_server_are_named(server):
+    port = server.url.rpartition(":")[2]
+    assert "already in use" in operate("serve", "--port", port, code=1).stderr
+    assert server.url in server.operate("serve", "--port", 0, code=1).stderr
+
+
+def test_users_text_stays_text_in_every_export(server, tmp_path):
+    server.upload_all(envelope(name, machine=workstation(name)) for name in HOSTILE)
+    names = {f"{name} (24 GB, desktop)" for name in HOSTILE}
+
+    def exported(format):
+        server.operate("export", "--format", format, "--output", tmp_path / format)
+        content = (tmp_path / format).read_bytes()
+        assert content == server.http.get(f"/api/v1/export.{format}").content
+        return content
+
+    assert {row["hardware"] for row in json.loads(exported("json"))} == names
+    assert set(pd.read_parquet(io.BytesIO(exported("parquet"))).hardware) == names
+    cells = {row["hardware"] for row in csv.DictReader(io.StringIO(exported("csv").decode()))}
+    assert cells == {name.replace("=1", "'=1") for name in names}
+    html = MarkdownIt("commonmark").enable("table").render(exported("markdown").decode())
+    assert not any(tag in html for tag in ("<script", "<img", "<a "))
+    assert "x.png) | b (24 GB, desktop)</td>" in html
+
+    server.operate("snapshot", tmp_path / "snapshot")
+    page = (tmp_path / "snapshot" / "index.html").read_text()
+    assert ("<svg" in page, "&lt;script&gt;" in page) == (True, True)
+    assert not any(tag in page for tag in ("<script", "<img", "src=", "href="))
+
+
+def test_snapshot_backup_and_rebuild_each_give_the_same_standings(server, tmp_path):
+    server.upload_all(crowd(30))
+    approved, held = (server.upload(envelope(n, duration_seconds=0.1)).json()["id"] for n in "xy")
+    server.operate("approve", approved)
+    assert held in server.operate("held").stdout
+    expected, snapshot, backup = server.get("leaderboard"), tmp_path / "snap", tmp_path / "it's [1]"
+
+    server.operate("snapshot", snapshot)
+    assert json.loads((snapshot / "standings.json").read_text()) == expected
+    assert len(pd.read_parquet(snapshot / "results")) == len(server.get("results")) == 30 * 18 + 1
+    for line in (snapshot / "SHA256SUMS").read_text().splitlines():
+        assert hashlib.sha256((snapshot / line[66:]).read_bytes()).hexdigest() == line[:64]
+    assert "31 new" in operate("import", snapshot).stdout
+    assert printed(operate("top", "--json")) == expected
+    next((snapshot / "reports").iterdir()).unlink()
+    assert "missing, added or changed" in operate("import", snapshot, code=1).stderr
+
+    server.operate("backup", backup)
+    assert "not an empty folder" in server.operate("backup", backup, code=1).stderr
+    operate("restore", backup, home=tmp_path / "fresh")
+    assert printed(operate("top", "--json", home=tmp_path / "fresh")) == expected
+
+    server.upload(envelope("later"))
+    assert "--force" in server.operate("restore", backup, code=1).stderr
+    saved = server.operate("restore", backup, "--force").stdout.split()[-1].rstrip(".")
+    assert json.loads((Path(saved) / "backup.json").read_text())["rows"]["reports"] == 33
+    assert server.get("leaderboard") == expected
+    assert "32 reports" in server.operate("rebuild").stdout
+    assert server.get("leaderboard") == expected
+
+
+def test_a_rebuild_leaves_out_a_stored_report_that_was_tampered_with(service):
+    first, second = (service.send(envelope(name)).id for name in "ab")
+    with service.store.writing() as db:
+        db.execute("UPDATE reports SET envelope = 'x'::BLOB WHERE id = ?", [second])
+    assert upkeep.rebuild(service.store) == (1, [second])
+    assert (first != second, board(service)[0].machines) == (True, 1)
+
+
+def test_a_later_version_migrates_the_database_and_its_backups(home, tmp_path, monkeypatch):
+    with contextlib.closing(Inside(Options())) as service:
+        service.send(envelope())
+        upkeep.backup(service.store, tmp_path / "old")
+    later = [*database.MIGRATIONS, "ALTER TABLE prices ADD COLUMN shop VARCHAR"]
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "MIGRATIONS", later)
+        with contextlib.closing(Inside(Options())) as service:
+            assert upkeep.restore(service.store, tmp_path / "old", overwrite=True)[0] == 1
+            assert len(board(service)) == 1
+            upkeep.backup(service.store, tmp_path / "new")
+
+    file = home / "server" / "macbench.duckdb"
+    before = file.read_bytes()
+    assert "newer macbench" in operate("top", code=1).stderr
+    assert file.read_bytes() == before
+    with pytest.raises(UserError, match="newer macbench"):
+        upkeep.restore(database.Store(tmp_path / "other.duckdb"), tmp_path / "new", overwrite=False)
+
+
+def test_a_checkpoint_rewrites_no_earlier_report_until_a_small_store_closes(home):
+    def row_groups(db):
+        return database.one(db, "SELECT max(row_group_id) + 1 FROM pragma_storage_info('reports')")
+
+    with contextlib.closing(Inside(Options())) as service:
+        for number in range(5):
+            service.send(envelope(number))
+            with service.store.reading() as db:
+                db.rollback()
+                if number < 4:
+                    db.execute("CHECKPOINT")
+                groups = row_groups(db)
+    with database.connect(service.store.path) as db:
+        assert (groups, row_groups(db) <= 2) == (5, True)
+
+
+def flood(server, acknowledged, name):
+    with contextlib.suppress(httpx.TransportError, RuntimeError):
+        for number in range(2000):
+            answer = server.upload(envelope(f"{name} {number}"))
+            if answer.status_code == 201:
+                acknowledged.append(answer.json()["id"])
+
+
+def test_kills_and_sigterm_lose_no_acknowledged_report(tmp_path):
+    acknowledged = []
+    for round, blow in enumerate(("kill", "kill", "terminate")):
+        with Server(tmp_path / "served", "--no-rate-limit") as server:
+            enough = len(acknowledged) + 30
+            senders = [
+                threading.Thread(target=flood, args=(server, acknowledged, (round, n)))
+                for n in range(8)
+            ]
+            for sender in senders:
+                sender.start()
+            wait_for(lambda enough=enough: len(acknowledged) > enough)
+            getattr(server.process, blow)()
+            for sender in senders:
+                sender.join()
+            server.process.wait(60)
+    assert server.process.returncode == 0
+    with duckdb.connect(tmp_path / "served/server/macbench.duckdb") as db:
+        query = "SELECT id FROM results JOIN reports ON report = number"
+        stored = [id for (id,) in db.execute(query).fetchall()]
+    assert set(acknowledged) <= set(stored)
+    assert len(stored) == len(set(stored))
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs prlimit")
+def test_it_recovers_by_itself_when_the_disk_has_room_again(tmp_path):
+    with Server(tmp_path / "served", "--no-rate-limit", log=Path(os.devnull)) as server:
+        process, reports = psutil.Process(server.process.pid), list(crowd(40))
+        process.rlimit(psutil.RLIMIT_FSIZE, (80_000, psutil.RLIM_INFINITY))
+        answers = [server.upload(report) for report in reports]
+        assert {answer.status_code for answer in answers} == {201, 503}
+        assert answers[-1].headers["Retry-After"] == "5"
+        process.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
+        for report, answer in zip(reports, answers, strict=True):
+            assert server.upload(report).status_code == (200 if answer.status_code == 201 else 201)
+        assert len(server.get("results")) == 40 * 18
+
+
+def test_a_nearly_full_disk_takes_no_uploads(service, monkeypatch):
+    monkeypatch.setattr(service.store, "_free_floor_mb", 10**12)
+    with pytest.raises(database.Unavailable, match="nearly full"):
+        service.send(envelope())
+
+
+def test_streamlit_neither_collects_after_each_rerun_nor_calls_out(service):
+    import streamlit as st
+
+    pages.Site(service)
+    assert st.get_option("runner.postScriptGC") is False
+    assert st.get_option("browser.gatherUsageStats") is False
+    assert st.net_util.get_external_ip.__module__ == pages.__name__

@@ -1,0 +1,122 @@
+"""Real workers, some with a planted fault."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from macbench_agent.machine import conditions
+from macbench_agent.machine.interpreter import Interpreter
+from macbench_agent.measure import worker
+from macbench_agent.measure.trials import Trials
+from macbench_agent.measure.worker import Worker
+from macbench_shared.contract.job import Budget, Job, Settings
+from macbench_shared.contract.machine import GIB
+from macbench_shared.contract.report import Case
+from tests.agent.machine.test_doctor import CARD, STOCK, setup
+from tests.programs import PLANTED
+
+JOB = Job("cifar10-cnn", 2, budget=Budget(0.1, 0.8))
+
+
+@pytest.fixture
+def planted(tmp_path, monkeypatch):
+    def make(fault=""):
+        monkeypatch.setenv("PYTHONPATH", str(PLANTED))
+        monkeypatch.setenv("PLANTED_FAULT", fault)
+        return Worker(Interpreter(tmp_path), tmp_path / "log", 120)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "detail"),
+    [
+        ("lost_relu", "incorrect", "outputs are off by"),
+        ("wrong_gradient", "incorrect", "gradients off by 0.7"),
+        ("frozen_dropout", "incorrect", "same mask"),
+        ("killed", "out_of_memory", "killed the worker"),
+        ("allocation", "out_of_memory", "allocation failed"),
+        ("segfault", "crashed", "Segmentation fault"),
+        ("exception", "crashed", "FileNotFoundError"),
+        ("metal_error", "gpu_error", "Metal command buffer"),
+    ],
+)
+def test_a_planted_fault_gives_its_typed_result(planted, fault, status, detail):
+    outcome = planted(fault).run(JOB)
+    assert (outcome.status, detail in outcome.detail) == (status, True), outcome.detail
+    assert str(Path.home()) not in outcome.detail
+    assert status != "incorrect" or outcome.trial().samples == ()
+
+
+def test_the_metal_fault_is_worked_around_and_recorded(planted):
+    outcome = planted("metal_relu").run(JOB)
+    check = outcome.trial().check
+    assert (outcome.status, check.passed) == ("ok", True)
+    assert check.workaround == "use_plugin_optimizers=False"
+
+
+def test_work_on_the_wrong_device_is_never_measured(planted):
+    outcome = planted("phantom_gpu").run(replace(JOB, device="gpu"))
+    assert (outcome.status, outcome.samples) == ("wrong_device", [])
+
+
+def test_a_hang_is_ended(planted):
+    impatient = planted("hang")
+
+    def lose_patience(event):
+        if event["event"] == "traced":
+            object.__setattr__(impatient, "timeout_seconds", 1)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(worker, "PATIENCE_STEPS", 0)
+        assert impatient.run(JOB, listen=lose_patience).status == "timed_out"
+    assert not [p for p in psutil.Process().children() if "worker" in " ".join(p.cmdline())]
+
+
+def test_a_loss_that_is_not_finite_is_a_result(planted):
+    job = replace(JOB, custom=replace(JOB.custom, learning_rate=1e30))
+    assert planted().run(job).status == "non_finite"
+
+
+def test_heavy_swapping_stops_the_worker(planted, monkeypatch):
+    used = (SimpleNamespace(used=size * GIB) for size in range(100))
+    monkeypatch.setattr(psutil, "swap_memory", lambda: next(used))
+    outcome = planted().run(JOB)
+    assert (outcome.status, outcome.trial().conditions.swap_growth_bytes) == ("swapping", 3 * GIB)
+
+
+def test_sleep_and_a_pulled_plug_are_noticed_and_the_rest_stays_unknown(monkeypatch):
+    states, clock = iter([(True, None), (False, None)]), iter([0, 0.2, 900])
+    monkeypatch.setattr(conditions, "power_state", lambda: next(states))
+    monkeypatch.setattr(conditions, "time", SimpleNamespace(time=lambda: next(clock)))
+    watch = conditions.Watch("cpu", None)
+    watch.look(psutil.Process())
+    watch.look(psutil.Process())
+    seen = watch.conditions()
+    assert (seen.slept, seen.on_mains, seen.low_power_mode, seen.watts) == (True, False, None, None)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="a Mac's GPU cannot be hidden")
+def test_a_gpu_that_the_framework_does_not_see_is_explained_once(planted, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    launcher = Trials(setup(STOCK, CARD, "linux"), planted(), lambda _: None)
+    case = Case(workload="cifar10-cnn", device="gpu", gpu_index=0, batch_size=2)
+    first, second = (launcher.attempt(case, launcher.job(case)) for _ in range(2))
+    assert first.status == second.status == "gpu_unavailable"
+    assert "CUDA libraries are not installed" in first.detail
+    assert second.facts == {}
+
+
+def test_a_fused_optimiser_that_updates_wrongly_is_rejected(planted):
+    outcome = planted("wrong_fusion").run(replace(JOB, settings=Settings(fused_optimizer=True)))
+    assert (outcome.status, "fused" in outcome.detail) == ("incorrect", True)
+
+
+def test_a_job_survives_its_file():
+    job = replace(JOB, settings=Settings(onednn=True), model="net.py:build")
+    assert Job.from_json(json.dumps(json.loads(job.to_json()))) == job

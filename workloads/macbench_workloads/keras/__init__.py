@@ -1,0 +1,1 @@
+"""Subjects that Keras trains, on any of its back ends."""

@@ -1,0 +1,103 @@
+"""The data that `train` reads: tensorflow-datasets' own, or generated."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from macbench_shared.catalogue.workloads import PUBLIC_DATASETS, WORKLOADS, Workload
+from macbench_shared.contract.job import Training
+from macbench_workloads import data
+from macbench_workloads.events import Events, TrialFailed
+
+SHUFFLE_BUFFER = 2048
+# tensorflow-datasets' own ten, with doubling pauses, take over three minutes to find no network.
+DOWNLOAD_RETRIES = 3
+
+
+def load(
+    workload: Workload, batch_size: int, training: Training, events: Events
+) -> tuple[Any, Any]:
+    """Batches for training and for validation."""
+    if workload.dataset not in PUBLIC_DATASETS:
+        return (
+            _generated(workload, workload.train_samples, batch_size, 0),
+            _generated(workload, workload.validation_samples, batch_size, 10**6),
+        )
+    builder = _prepare(workload.dataset, training, events)
+    side, stock = workload.input_shape[0], WORKLOADS[workload.id].input_shape[0]
+
+    def scale(images: Any, labels: Any) -> tuple[Any, Any]:
+        images = tf.image.resize_with_crop_or_pad(tf.cast(images, tf.float32) / 255, stock, stock)
+        return images if side == stock else tf.image.resize(images, (side, side)), labels
+
+    train, test = (
+        builder.as_dataset(split, as_supervised=True).cache() for split in ("train", "test")
+    )
+    # Decoded once, now, so that the first epoch times training and not the disk.
+    for split in (train, test):
+        for _ in split.batch(1024):
+            events.send("decoding")
+    train = train.shuffle(SHUFFLE_BUFFER, seed=0)
+    return tuple(split.batch(batch_size).map(scale).prefetch(2) for split in (train, test))
+
+
+def _generated(workload: Workload, samples: int, batch_size: int, first_seed: int) -> Any:
+    """The same batches every epoch, made as they are needed."""
+    starts = range(0, samples, batch_size)
+
+    def batches() -> Any:
+        for start in starts:
+            yield data.batch(workload, min(batch_size, samples - start), first_seed + start)
+
+    signature = tuple(
+        tf.TensorSpec((None, *part.shape[1:]), part.dtype) for part in data.batch(workload, 1)
+    )
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
+    return dataset.apply(tf.data.experimental.assert_cardinality(len(starts))).prefetch(4)
+
+
+def _prepare(name: str, training: Training, events: Events) -> Any:
+    import requests
+    import tensorflow_datasets as tfds
+
+    if not hasattr(tfds, "builder"):
+        raise TrialFailed("crashed", "tensorflow-datasets is broken. Run `macbench-agent doctor`.")
+    from tensorflow_datasets.core.download import downloader
+
+    downloader.MAX_RETRIES = DOWNLOAD_RETRIES
+    builder = tfds.builder(name, data_dir=training.data_dir, try_gcs=False)
+    config = tfds.download.DownloadConfig(manual_dir=training.archive_dir, try_download_gcs=False)
+    archives = " and ".join(builder.url_infos or ()) or f"the archives of {name}"
+    finished = threading.Event()
+    threading.Thread(target=_report_progress, args=(training, events, finished)).start()
+    try:
+        builder.download_and_prepare(download_config=config)
+    except tfds.core.download.download_manager.NonMatchingChecksumError as error:
+        raise TrialFailed(
+            "crashed", f"An archive is damaged or is not the original. Fetch {archives} again."
+        ) from error
+    except (requests.RequestException, tfds.download.DownloadError) as error:
+        raise TrialFailed(
+            "crashed",
+            f"Cannot download {name}: no network, or its server does not answer. "
+            f"Fetch {archives} elsewhere, and name the folder with --archives.",
+        ) from error
+    finally:
+        finished.set()
+    return builder
+
+
+def _report_progress(training: Training, events: Events, finished: threading.Event) -> None:
+    """tensorflow-datasets draws its bars into the log, so follow its files as they grow."""
+    root, last = Path(training.data_dir), (0, 0)
+    while not finished.wait(0.5):
+        try:
+            sizes = {path: path.stat().st_size for path in root.rglob("*") if path.is_file()}
+        except OSError:
+            continue
+        arriving = sum(size for path, size in sizes.items() if ".tmp." in path.parent.name)
+        if (now := (arriving, sum(sizes.values()))) != last:
+            events.send("downloading" if arriving else "preparing", bytes=arriving)
+            last = now
