@@ -46,8 +46,6 @@ OPTIONS = {
 }
 # What reruns leave in cycles is collected this often instead.
 COLLECT_SECONDS = 30
-# In a rush of uploads a page waits for those before it, but no longer than this.
-MAX_TURN_SECONDS = 2
 PAGES = {
     "Leaderboard": leaderboard,
     "Generations": generations,
@@ -61,16 +59,8 @@ PAGES = {
 
 class Site:
     def __init__(self, service: Service) -> None:
-        turn = threading.Lock()
-
         def main() -> None:
-            # Pages drawn together finish no sooner, and each competes with the writer.
-            held = service.verifiers.in_a_rush() and turn.acquire(timeout=MAX_TURN_SECONDS)
-            try:
-                _show(service)
-            finally:
-                if held:
-                    turn.release()
+            _show(service)
 
         # On a cross-origin request Streamlit would ask outside hosts for this machine's addresses.
         for name in ("get_external_ip", "get_internal_ip"):
