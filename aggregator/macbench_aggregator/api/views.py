@@ -9,10 +9,18 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from macbench_aggregator.exports import formats
-from macbench_aggregator.imports import prices, published
+from macbench_aggregator.imports import published
 from macbench_aggregator.service import Service
 from macbench_aggregator.store.tables import to_table
-from macbench_aggregator.views import compare, fleet, generations, leaderboard, results, value
+from macbench_aggregator.views import (
+    compare,
+    fleet,
+    generations,
+    leaderboard,
+    listings,
+    results,
+    value,
+)
 from macbench_aggregator.views.filters import Filters, Text
 
 Group = Annotated[str, Path(max_length=100)]
@@ -64,7 +72,7 @@ def routes(service: Service) -> APIRouter:
     @router.get("/published")
     def published_elsewhere(view: Annotated[View, Query()]) -> Response:
         """Other people's figures, with their sources. Never ranked."""
-        rows = published.matching(medians.cached("published", published.every), view)
+        rows = listings.published_figures(medians, view)
         return answer("published", published.Published, rows, view.format)
 
     @router.get("/generations")
@@ -93,7 +101,7 @@ def routes(service: Service) -> APIRouter:
     @router.get("/value")
     def for_the_money(view: Annotated[ValueView, Query()]) -> Response:
         """Speed for the money and for the watt."""
-        listed, typed = medians.cached("prices", prices.every), value.parse_typed(view.price)
+        listed, typed = listings.listed_prices(medians), value.parse_typed(view.price)
         rows = value.value(medians.of, view, listed, typed, view.currency, view.budget)
         return answer("value", value.Value, rows, view.format)
 

@@ -24,6 +24,7 @@ from macbench_shared.catalogue.hardware import family_of, generation_order
 from macbench_shared.contract.report import Report
 
 Spec = dict[str, Any]
+Picture = Literal["svg", "png"]
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
@@ -65,7 +66,7 @@ class Bar:
     published: bool = False
 
 
-def pictures(specs: Sequence[Spec], format: Literal["svg", "png"] = "svg") -> list[bytes]:
+def pictures(specs: Sequence[Spec], format: Picture = "svg") -> list[bytes]:
     """Drawn in a process of their own: the renderer would keep 150 MB for good."""
     if not specs:
         return []
@@ -81,16 +82,18 @@ def pictures(specs: Sequence[Spec], format: Literal["svg", "png"] = "svg") -> li
     return [bytes.fromhex(line) for line in drawn.stdout.split()]
 
 
+def picture(spec: Spec, format: Picture) -> bytes:
+    return pictures([spec], format)[0]
+
+
 def leaderboard(rows: Sequence[Standing], others: Sequence[Published], workload: str) -> Spec:
     bars = []
-    shown = [row for row in rows if row.speed][:MAX_BARS] + [r for r in rows if not r.speed][
-        :MAX_BARS
-    ]
+    ranked, failed = [row for row in rows if row.speed], [row for row in rows if not row.speed]
     several = len({(row.backend, row.framework) for row in rows}) > 1
-    for row in shown:
+    for row in ranked[:MAX_BARS] + failed[:MAX_BARS]:
         label = f"{row.rank}. {row.hardware}" if row.rank else row.hardware
-        extras = [row.framework] * several + [row.precision] * (row.precision != "float32")
-        label = " · ".join(filter(None, [label, *extras]))
+        precision = None if row.precision == "float32" else row.precision
+        label = " · ".join(filter(None, [label, row.framework if several else None, precision]))
         caption = _caption(row) if row.speed else row.note or ""
         bars.append(
             Bar(label, row.vendor, row.speed, caption, row.lower_quartile, row.upper_quartile)
@@ -210,12 +213,12 @@ def _title(workload: str) -> str:
 def _caption(row: Standing | Generation) -> str:
     if not row.speed:
         return row.status.replace("_", " ")
-    return f"{rounded(row.speed)} · {count_machines(row.machines)}{'*' * row.provisional}"
+    return f"{rounded(row.speed)} · {count_machines(row.machines)}{'*' if row.provisional else ''}"
 
 
 def _published(figure: Published) -> Bar:
     cores = f", {figure.gpu_cores} cores" if figure.gpu_cores else ""
-    name = f"{figure.chip}{cores}{' CPU' * (figure.device == 'cpu')}"
+    name = f"{figure.chip}{cores}{' CPU' if figure.device == 'cpu' else ''}"
     speed = figure.samples_per_second
     label, caption = f"{name} · {figure.software}", f"{rounded(speed)} · published"
     return Bar(label, family_of(figure.chip).vendor, speed, caption, published=True)

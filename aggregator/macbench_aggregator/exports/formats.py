@@ -61,7 +61,7 @@ def _json(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[byte
     yield b"["
     for number, batch in enumerate(batches):
         rows = json.dumps(batch.to_pylist(), default=lambda moment: moment.isoformat())
-        yield (", " * bool(number) + rows[1:-1]).encode()
+        yield ((", " if number else "") + rows[1:-1]).encode()
     yield b"]\n"
 
 
@@ -76,35 +76,19 @@ def _markdown(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[
 
 def _markdown_cell(cell: object) -> str:
     if isinstance(cell, float):
-        return "-" * (cell < 0) + rounded(abs(cell), 4)
+        return ("-" if cell < 0 else "") + rounded(abs(cell), 4)
     text = "" if cell is None else str(cell)
     # An entity for < works in every dialect; a backslash before it does not.
     return _MARKDOWN.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", text)
 
 
-class _Pipe(io.RawIOBase):
-    """A file whose content is taken away as it is written."""
-
-    def __init__(self) -> None:
-        self._parts: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: object) -> int:
-        assert isinstance(data, bytes | memoryview | pa.Buffer)
-        self._parts.append(bytes(data))
-        return len(self._parts[-1])
-
-    def take(self) -> bytes:
-        taken, self._parts = b"".join(self._parts), []
-        return taken
-
-
 def _parquet(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-    pipe = _Pipe()
-    with pq.ParquetWriter(pipe, schema) as writer:
+    written = io.BytesIO()
+    with pq.ParquetWriter(written, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
-            yield pipe.take()
-    yield pipe.take()
+            yield written.getvalue()
+            # The writer counts its own offsets, so what has been sent can be dropped.
+            written.seek(0)
+            written.truncate()
+    yield written.getvalue()

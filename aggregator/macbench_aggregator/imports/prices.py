@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, fields
 
 from macbench_aggregator.imports import spreadsheet
-from macbench_aggregator.store.database import Cursor, Store, insert
+from macbench_aggregator.store import imported
+from macbench_aggregator.store.database import Cursor, Store
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,11 @@ def parse(content: bytes) -> list[Price]:
 
 
 def every(db: Cursor) -> list[Price]:
-    return [Price(*row) for row in db.execute("FROM prices").fetchall()]
+    return imported.every(db, "prices", Price)
 
 
 def add(store: Store, content: bytes) -> tuple[int, int]:
-    """All or nothing. Returns how many rows were new, and how many the file has."""
-    prices = parse(content)
-    with store.writing() as db:
-        known = {price.identity for price in every(db)}
-        new = {price.identity: price for price in prices if price.identity not in known}
-        insert(db, "prices", Price, list(new.values()))
-    return len(new), len(prices)
+    return imported.add(store, "prices", Price, parse(content))
 
 
 def _price(row: spreadsheet.Row) -> Price:
@@ -49,5 +44,4 @@ def _price(row: spreadsheet.Row) -> Price:
     if not amount:
         raise row.fault("price", "is not a number")
     hardware, source = row.text("hardware"), row.text("source")
-    assert hardware and source
     return Price(hardware, amount, currency, row.date("date"), source)

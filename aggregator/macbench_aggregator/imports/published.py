@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 from importlib import resources
 
 from macbench_aggregator.imports import spreadsheet
-from macbench_aggregator.store.database import Cursor, Store, insert
-from macbench_aggregator.views.filters import Filters
+from macbench_aggregator.store import imported
+from macbench_aggregator.store.database import Cursor, Store
 from macbench_shared.catalogue.workloads import WORKLOADS
 
 REQUIRED = ("workload", "chip", "device", "batch_size", "samples_per_second", "source")
@@ -44,9 +44,8 @@ class Published:
     def software(self) -> str:
         parts = [f"TensorFlow {self.tensorflow}"] if self.tensorflow else []
         parts += re.findall(r"Keras 3|(?<!\S)TensorFlow 1\b", self.note or "")[: 2 - len(parts)]
-        return ", ".join(
-            [*(parts or ["version not stated"]), *([str(self.year)] * bool(self.year))]
-        )
+        software = ", ".join(parts) or "version not stated"
+        return f"{software}, {self.year}" if self.year else software
 
 
 def parse(content: bytes) -> list[Published]:
@@ -61,39 +60,16 @@ def shipped() -> list[Published]:
 
 
 def every(db: Cursor) -> list[Published]:
-    return shipped() + [Published(*row) for row in db.execute("FROM published").fetchall()]
-
-
-def matching(figures: list[Published], filters: Filters) -> list[Published]:
-    """They were all made with TensorFlow and its usual settings."""
-    if filters.backend not in (None, "tensorflow", "best") or filters.profile == "tuned":
-        return []
-    return [
-        figure
-        for figure in figures
-        if filters.workload in (None, figure.workload)
-        and filters.device in (None, figure.device)
-        and filters.batch_size in (None, figure.batch_size)
-        and filters.memory_gb in (None, figure.memory_gb)
-        and filters.admits_chip(figure.chip)
-    ]
+    return shipped() + imported.every(db, "published", Published)
 
 
 def add(store: Store, content: bytes) -> tuple[int, int]:
-    """All or nothing. Returns how many rows were new, and how many the file has."""
-    figures = parse(content)
-    with store.writing() as db:
-        known = {figure.identity for figure in every(db)}
-        new = {figure.identity: figure for figure in figures if figure.identity not in known}
-        insert(db, "published", Published, list(new.values()))
-    return len(new), len(figures)
+    return imported.add(store, "published", Published, parse(content), shipped())
 
 
 def _figure(row: spreadsheet.Row) -> Published:
-    workload, device = (
-        re.sub(r"[ _]", "-", row.cells["workload"].lower()),
-        row.cells["device"].lower(),
-    )
+    workload = re.sub(r"[ _]", "-", row.cells["workload"].lower())
+    device = row.cells["device"].lower()
     if workload not in WORKLOADS:
         raise row.fault("workload", f"is not one of {', '.join(WORKLOADS)}")
     if device not in ("cpu", "gpu"):
@@ -101,25 +77,23 @@ def _figure(row: spreadsheet.Row) -> Published:
     url, version = row.text("url"), row.text("tensorflow")
     if url and not re.fullmatch(r"https?://\S+", url, re.IGNORECASE):
         raise row.fault("url", "is not an http or https link")
-    chip, source = row.text("chip"), row.text("source")
     batch_size, speed = row.whole("batch_size"), row.number("samples_per_second")
     if not (batch_size and speed):
         raise row.fault("samples_per_second" if batch_size else "batch_size", "is not a number")
-    assert chip and source
     return Published(
         workload=workload,
-        chip=chip,
+        chip=row.text("chip"),
         gpu_cores=row.whole("gpu_cores"),
         memory_gb=row.number("memory_gb"),
         device=device,
         batch_size=batch_size,
         samples_per_second=speed,
         published_value=row.number("published_value"),
-        published_unit=row.text("published_unit"),
+        published_unit=row.text("published_unit") or None,
         # A spreadsheet takes version 2.9 for a number, and may save it as 2,9.
-        tensorflow=version and re.sub(r"^(\d+),(\d+)$", r"\1.\2", version),
+        tensorflow=re.sub(r"^(\d+),(\d+)$", r"\1.\2", version) or None,
         year=row.whole("year"),
-        source=source,
-        url=url,
-        note=row.text("note"),
+        source=row.text("source"),
+        url=url or None,
+        note=row.text("note") or None,
     )

@@ -37,12 +37,12 @@ class Row:
             "Nothing was imported."
         )
 
-    def text(self, column: str) -> str | None:
+    def text(self, column: str) -> str:
         text = self.cells.get(column, "")
         if len(text) > MAX_DETAIL_LENGTH:
             raise self.fault(column, f"is longer than {MAX_DETAIL_LENGTH} characters")
         # The apostrophe with which an export keeps a cell from being run as a formula.
-        return re.sub(r"^'(?=[=+\-@])", "", text) or None
+        return re.sub(r"^'(?=[=+\-@])", "", text)
 
     def number(self, column: str) -> float | None:
         text = _bare_number(self.cells.get(column, ""))

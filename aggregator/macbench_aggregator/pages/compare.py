@@ -5,13 +5,13 @@ import streamlit as st
 from macbench_aggregator.exports import charts
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
-from macbench_aggregator.views import compare
+from macbench_aggregator.views import compare, listings
 from macbench_aggregator.views.filters import Filters
 
 
 def show(service: Service) -> None:
     st.title("Compare machines", anchor=False)
-    names = sorted({series.hardware for series in widgets.known_series(service)})
+    names = sorted({series.hardware for series in listings.known_series(service.medians)})
     hardware = st.multiselect(
         "Two to six; the first is the baseline",
         names,

@@ -5,6 +5,7 @@ import streamlit as st
 from macbench_aggregator.exports import charts
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
+from macbench_aggregator.views import listings
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.generations import Generation, generations
 from macbench_aggregator.views.leaderboard import standings
@@ -30,7 +31,7 @@ def show(service: Service) -> None:
             placeholder="Those with the most machines",
         )
     rows = generations(service.medians.of, filters, cards)
-    others = widgets.published_figures(service, filters)
+    others = listings.published_figures(service.medians, filters)
     if not any(row.vendor == "Apple" for row in rows):
         st.info(
             "No Mac has reported this yet."
@@ -40,7 +41,7 @@ def show(service: Service) -> None:
         st.caption(
             f"{widgets.describe(workload)} By tier, then generation. A gain is over the nearest "
             "earlier chip of the same tier and form, and dashed lines are NVIDIA cards. "
-            f"{widgets.PROVISIONAL}" + " Hollow bars were published elsewhere." * bool(others)
+            f"{widgets.PROVISIONAL} Hollow bars were published elsewhere."
         )
         widgets.chart(charts.generations(rows, others, workload), "generations")
     if rows:

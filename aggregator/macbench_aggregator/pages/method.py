@@ -36,7 +36,7 @@ def show(service: Service) -> None:
     st.subheader("Submit to this server", anchor=False)
     here = urlsplit(st.context.url or "")
     server = service.options.public_url or f"{here.scheme}://{here.netloc}"
-    token = " --token TOKEN" * service.options.private
+    token = " --token TOKEN" if service.options.private else ""
     st.markdown("In a checkout of macbench:")
     st.code(
         f"make install\n.venv/bin/macbench-agent submit --server {shlex.quote(server)}{token}",

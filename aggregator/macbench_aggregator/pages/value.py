@@ -3,9 +3,9 @@
 import streamlit as st
 
 from macbench_aggregator.exports import charts
-from macbench_aggregator.imports import prices
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
+from macbench_aggregator.views import listings
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.value import Value, parse_typed, value
 from macbench_shared.analysis.summary import rounded
@@ -13,7 +13,7 @@ from macbench_shared.analysis.summary import rounded
 
 def show(service: Service) -> None:
     st.title("Speed for the money", anchor=False)
-    listed = service.medians.cached("prices", prices.every)
+    listed = listings.listed_prices(service.medians)
     currencies = [*sorted({price.currency for price in listed}), "USD", "EUR", "GBP"]
     with st.container(horizontal=True):
         workload = widgets.choose_workload(service)

@@ -13,10 +13,11 @@ import streamlit as st
 
 from macbench_aggregator.exports import charts, formats
 from macbench_aggregator.imports import published
-from macbench_aggregator.ranking.derive import SCORE, Series
+from macbench_aggregator.ranking.derive import SCORE
 from macbench_aggregator.service import Service
 from macbench_aggregator.store.tables import to_table
-from macbench_aggregator.views.filters import MEASURES, Filters
+from macbench_aggregator.views.filters import MEASURES
+from macbench_aggregator.views.listings import known_series
 from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract.report import Backend, Profile
 
@@ -24,14 +25,6 @@ ALL = "all"
 # The workload with the most chips among the published figures.
 EMPTY_SERVER_WORKLOAD = "resnet50-cifar100"
 PROVISIONAL = "\\* Provisional: fewer than three machines."
-
-_SERIES = "FROM series SEMI JOIN (SELECT series FROM results WHERE visible) USING (series)"
-
-
-def known_series(service: Service) -> list[Series]:
-    return service.medians.cached(
-        "series", lambda db: [Series(*row) for row in db.execute(_SERIES).fetchall()]
-    )
 
 
 def choose(label: str, key: str, options: Iterable[Any], default: object = None) -> Any:
@@ -44,7 +37,9 @@ def choose(label: str, key: str, options: Iterable[Any], default: object = None)
 
 def choose_workload(service: Service, *, score: bool = True, chips: str = "") -> str:
     """Opens on the score, or else on a workload measured on a chip whose name starts so."""
-    measured = {each.workload for each in known_series(service) if each.chip.startswith(chips)}
+    measured = {
+        each.workload for each in known_series(service.medians) if each.chip.startswith(chips)
+    }
     options = [name for name in MEASURES if score or name != SCORE]
     preferred = sorted(options, key=lambda name: name not in (SCORE, "cifar10-cnn"))
     default = next((name for name in preferred if name in measured), EMPTY_SERVER_WORKLOAD)
@@ -52,7 +47,7 @@ def choose_workload(service: Service, *, score: bool = True, chips: str = "") ->
 
 
 def choose_software(service: Service) -> dict[str, Any]:
-    frameworks = sorted({series.framework for series in known_series(service)})
+    frameworks = sorted({series.framework for series in known_series(service.medians)})
     return {
         "profile": choose("Profile", "profile", get_args(Profile)),
         "backend": choose("Back end (Keras on)", "backend", [*get_args(Backend), "best"]),
@@ -69,8 +64,8 @@ def describe(workload: str) -> str:
 def chart(spec: charts.Spec, name: str) -> None:
     st.vega_lite_chart(spec=spec, width="stretch")
     with st.container(horizontal=True):
-        for format in ("svg", "png"):
-            _download(format.upper(), f"{name}.{format}", partial(_picture, spec, format))
+        for format in get_args(charts.Picture):
+            _download(format.upper(), f"{name}.{format}", partial(charts.picture, spec, format))
 
 
 def table(kind: type, rows: Sequence[Any], name: str, first: Sequence[str] = ()) -> None:
@@ -85,20 +80,12 @@ def table(kind: type, rows: Sequence[Any], name: str, first: Sequence[str] = ())
             _download(label, formats.file_name(name, format), partial(formats.render, data, format))
 
 
-def published_figures(service: Service, filters: Filters) -> list[published.Published]:
-    return published.matching(service.medians.cached("published", published.every), filters)
-
-
 def published_table(figures: Sequence[published.Published]) -> None:
     if figures:
         st.subheader("Published elsewhere", anchor=False)
         st.caption(published.CAVEAT)
         first = ("chip", "samples_per_second", "tensorflow", "year", "source", "url", "note")
         table(published.Published, figures, "published", first)
-
-
-def _picture(spec: charts.Spec, format: Any) -> bytes:
-    return charts.pictures([spec], format)[0]
 
 
 def _download(label: str, file_name: str, make: Any) -> None:

@@ -11,7 +11,7 @@ from macbench_shared.catalogue.hardware import family_of
 
 # With fewer machines, one odd machine decides the median.
 MIN_MACHINES = 3
-_MEMORY_FAILURES = ("out_of_memory", "would_not_fit", "swapping")
+MEMORY_FAILURES = ("out_of_memory", "would_not_fit", "swapping")
 
 # A workload's figures, perhaps for one size of memory.
 Source = Callable[[str, int | None], list[Figures]]
@@ -126,16 +126,15 @@ def _standing(figures: Figures, rank: int) -> Standing:
 
 
 def count_machines(count: int) -> str:
-    return f"{count:,} machine{'s' * (count != 1)}"
+    return f"{count:,} machine{'' if count == 1 else 's'}"
 
 
 def _note(failures: list[Failure]) -> str | None:
     counts: dict[tuple[str, str], int] = defaultdict(int)
     for failure in failures:
-        what = failure.status.replace("_", " ") + (
-            f" ({failure.excluded})" * bool(failure.excluded)
-        )
-        sized = failure.status in _MEMORY_FAILURES and failure.memory_gb
+        reason = f" ({failure.excluded})" if failure.excluded else ""
+        what = failure.status.replace("_", " ") + reason
+        sized = failure.status in MEMORY_FAILURES and failure.memory_gb
         counts[what, f" with {failure.memory_gb} GB" if sized else ""] += failure.machines
     parts = (f"{what}: {count_machines(count)}{size}" for (what, size), count in counts.items())
     return "; ".join(parts) or None

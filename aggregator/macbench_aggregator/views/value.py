@@ -11,6 +11,7 @@ from macbench_aggregator.views.leaderboard import Source, chosen, unit_of
 from macbench_shared.errors import UserError
 
 TYPED = "typed by you"
+_UNPRICED = (None, None, None)
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,9 @@ def value(
         # A chip's price is that of its GPU's machine; it says nothing about a rented slice.
         if not listed and series.form != "virtual":
             listed = newest.get(series.chip.lower())
-        amount: float | None
-        origin: str | None
+        amount, when, origin = (listed.price, listed.date, listed.source) if listed else _UNPRICED
         if series.hardware in typed:
             amount, when, origin = typed[series.hardware], None, TYPED
-        elif listed:
-            amount, when, origin = listed.price, listed.date, listed.source
-        else:
-            amount = when = origin = None
         # They come fastest first, so the first that is affordable is the best.
         best = bool(not found_best and budget and amount and amount <= budget)
         found_best |= best

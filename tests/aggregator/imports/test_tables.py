@@ -115,6 +115,7 @@ def test_an_import_is_all_or_nothing_and_never_ranks(service):
     assert board(service) == []
 
 
+@pytest.mark.command
 def test_the_export_of_published_figures_imports_again_without_duplicates(tmp_path):
     (tmp_path / "own.csv").write_bytes(saved(FIGURES))
     assert "2 new" in operate("import-published", tmp_path / "own.csv").stdout
