@@ -11,6 +11,7 @@ from macbench_shared.catalogue.hardware import APPLE_CHIPS
 from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract import groups
 from macbench_shared.contract.envelope import public_key_of, seal
+from macbench_shared.contract.versions import lowest_version
 
 GIB = 2**30
 CARDS = {
@@ -79,6 +80,7 @@ def suite(gflops, device="gpu", **options):
     return [
         result(gflops / spec.training_gflop, name, device, **options)
         for name, spec in WORKLOADS.items()
+        if spec.suite == "classic"
     ]
 
 
@@ -86,8 +88,7 @@ def payload(sender="a", results=None, machine=None, day=0, group=None, **fields)
     machine, public_key = machine or mac(), public_key_of(key(sender))
     if group:
         fields["group"] = groups.join(*group, public_key).model_dump()
-    return {
-        "schema_version": 1,
+    made = {
         "public_key": public_key,
         "agent_version": "synthetic",
         "started_at": (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(day)).isoformat(),
@@ -97,6 +98,7 @@ def payload(sender="a", results=None, machine=None, day=0, group=None, **fields)
         "software": {"python": "3.12.0", "packages": {"tensorflow": "2.19.1", "keras": "3.16.0"}},
         "results": results or [result()],
     } | fields
+    return {"schema_version": lowest_version(made)} | made
 
 
 def signed(fields, sender="a"):

@@ -128,7 +128,9 @@ def short_epochs():
     from macbench_shared.catalogue.workloads import WORKLOADS
 
     for name, workload in WORKLOADS.items():
-        WORKLOADS[name] = replace(workload, train_samples=48, validation_samples=16)
+        WORKLOADS[name] = replace(
+            workload, data=replace(workload.data, train_samples=48, validation_samples=16)
+        )
 
 
 def phantom_gpu(load, job):

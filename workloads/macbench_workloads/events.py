@@ -4,7 +4,7 @@ import json
 import threading
 from pathlib import Path
 
-from macbench_shared.contract.job import Failure
+from macbench_shared.catalogue.failures import Failure
 
 
 class TrialFailed(Exception):

@@ -11,6 +11,7 @@ from rich.console import RenderableType
 from macbench_shared.analysis import narrative, summary
 from macbench_shared.analysis.flags import result_flags
 from macbench_shared.analysis.narrative import case_name, device_name, machine_line, outcome_text
+from macbench_shared.analysis.score import scores as scores_of
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.workloads import SCORED
 from macbench_shared.contract.envelope import Signed
@@ -43,9 +44,9 @@ def describe(report: Report) -> Iterator[RenderableType]:
     yield table(headers.split("|"), map(_cells, report.results, rows(report)), left=2)
     if any(len(result.trials) == 1 and result.status == "ok" for result in report.results):
         yield "One trial's interval leaves out the noise between runs; --repeat 5 includes it."
-    scores = summary.scores(report.results)
-    for (device, backend, profile), gflops in scores.items():
-        yield f"Score on {device} ({backend}, {profile}): {rounded(gflops)} GFLOP/s"
+    scores = [score for score in scores_of(report) if score.gflops]
+    for score in scores:
+        yield f"Score on {device_name(score.case)}: {rounded(score.gflops or 0)} GFLOP/s"
     if report.kind == "sweep":
         yield from _sweeps(report)
     elif not scores:
@@ -148,7 +149,7 @@ def history_row(signed: Signed) -> dict[str, Any]:
         "kind": report.kind,
         "cases": len(report.results),
         "ok": sum(result.status == "ok" for result in report.results),
-        "score": max(summary.scores(report.results).values(), default=None),
+        "score": max(filter(None, (score.gflops for score in scores_of(report))), default=None),
         "software": ", ".join([report.system.os_version or report.system.os, *versions]),
     }
 

@@ -15,7 +15,12 @@ from macbench_shared.catalogue.workloads import QUICK, WORKLOADS
 def workloads(as_json: options.Json = False) -> None:
     """List the workloads."""
     if as_json:
-        terminal.show_json([asdict(w) | {"quick": w.id in QUICK} for w in WORKLOADS.values()])
+        terminal.show_json(
+            [
+                asdict(w) | asdict(w.data) | {"dataset": w.data.name, "quick": w.id in QUICK}
+                for w in WORKLOADS.values()
+            ]
+        )
         return
     rows = [
         [w.id, w.title, str(w.batch_size), f"{w.parameters:,}", "yes" if w.in_score else "no"]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from macbench_shared.catalogue.workloads import QUICK, WORKLOADS, Workload, find_workload
 from macbench_shared.contract.job import Custom
@@ -164,7 +164,7 @@ def cases(
     repeat: int = 1,
 ) -> list[Case]:
     """The GPU's cases come first: they are quick, and are what most people came for."""
-    profiles = get_args(Profile) if profile == "both" else [profile]
+    profiles: Sequence[Profile] = ("standard", "tuned") if profile == "both" else [profile]
     planned = [
         Case(
             workload=workload.id,

@@ -1,7 +1,7 @@
 """Reasons to hold a report that can be seen from the report alone."""
 
 from macbench_aggregator.ranking.derive import Derived
-from macbench_shared.analysis.summary import stock_workload
+from macbench_shared.analysis.summary import suite_workload
 from macbench_shared.catalogue.hardware import APPLE_CHIPS
 from macbench_shared.contract.report import Report, Result
 
@@ -27,7 +27,7 @@ def objection(report: Report, derived: Derived) -> str | None:
     for result, row in zip(report.results, derived.rows, strict=False):
         for trial in result.trials:
             timed += sum([seconds for _, seconds in trial.warmup + trial.samples])
-        if not (row.speed and (workload := stock_workload(result))):
+        if not (row.speed and (workload := suite_workload(result))):
             continue
         if result.parameters != workload.parameters:
             return f"Its {workload.id} has {result.parameters} parameters, not the suite's number."

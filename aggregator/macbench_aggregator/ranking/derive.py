@@ -12,7 +12,7 @@ from typing import Any
 
 from macbench_shared.analysis import summary
 from macbench_shared.analysis.flags import exclusion
-from macbench_shared.catalogue.hardware import Hardware, hardware_of
+from macbench_shared.analysis.hardware import Hardware, hardware_of
 from macbench_shared.catalogue.workloads import (
     FRAMEWORK_RELEASES,
     KERAS_RELEASE,
@@ -115,7 +115,7 @@ def derive(report: Report) -> Derived:
     for result in report.results:
         case, on = result.case, hardware[result.case.gpu_index]
         # Changed and unknown workloads are kept apart under a name that no view asks for.
-        comparable = summary.stock_workload(result) and not case.sustain_seconds
+        comparable = summary.suite_workload(result) and not case.sustain_seconds
         name = case.workload if comparable else f"{case.workload}.unranked"
         key = (name, case.device, case.backend, case.profile, case.batch_size)
         found = _series(*key, frameworks[case.backend], on.name, on.chip, on.cores, on.form)

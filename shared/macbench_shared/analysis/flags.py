@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from macbench_shared.analysis.statistics import drift
-from macbench_shared.analysis.summary import speed, stock_workload
+from macbench_shared.analysis.summary import speed, suite_workload
 from macbench_shared.contract.job import STANDARD
 from macbench_shared.contract.machine import GIB, Machine
 from macbench_shared.contract.report import Conditions, Result
@@ -78,7 +78,7 @@ def result_flags(machine: Machine, result: Result) -> list[Flag]:
 
 def _circumstances(machine: Machine, result: Result) -> list[Flag]:
     case, found = result.case, []
-    if stock_workload(result) is None:
+    if suite_workload(result) is None:
         found.append(CUSTOM)
     if case.sustain_seconds:
         found.append(SUSTAINED)

@@ -1,14 +1,13 @@
 """The figures derived from a report's raw timings, the same in the agent and on the server."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
-from statistics import geometric_mean, median
+from statistics import median
 
 from macbench_shared.analysis.statistics import Estimate, estimate_median
-from macbench_shared.catalogue.workloads import SCORED, WORKLOADS, Workload
+from macbench_shared.catalogue.workloads import WORKLOADS, WorkloadSpec
 from macbench_shared.contract.report import Case, Report, Result, Trial
 
 
@@ -20,7 +19,7 @@ class Sweep:
     largest_batch: int
 
 
-def stock_workload(result: Result) -> Workload | None:
+def suite_workload(result: Result) -> WorkloadSpec | None:
     """The suite's workload, if the result measured it unchanged."""
     workload = WORKLOADS.get(result.case.workload)
     if workload and workload.version == result.case.workload_version and not result.case.custom:
@@ -59,7 +58,7 @@ def epoch_seconds(result: Result) -> float | None:
     workload = WORKLOADS.get(result.case.workload)
     if result.status != "ok" or workload is None:
         return None
-    return workload.train_samples / result.case.batch_size * step_seconds(result)
+    return workload.data.train_samples / result.case.batch_size * step_seconds(result)
 
 
 def startup_seconds(result: Result) -> float | None:
@@ -91,24 +90,6 @@ def gpu_speedups(report: Report, rates: Iterable[float | None] | None = None) ->
 def tuning_gains(report: Report) -> list[float | None]:
     """For each tuned result, its speed over that of the same case in the standard profile."""
     return _against_twins(report, "profile", "standard")
-
-
-def scores(results: Iterable[Result]) -> dict[tuple[str, str, str], float]:
-    """GFLOP/s by device, back end and profile, wherever all the scored workloads succeeded."""
-    achieved: dict[tuple[str, str, str], dict[str, float]] = defaultdict(dict)
-    for result in results:
-        case, workload, rate = result.case, stock_workload(result), samples_per_second(result)
-        if not (workload and rate and workload.in_score) or case.sustain_seconds:
-            continue
-        if case.batch_size == workload.batch_size:
-            device = f"gpu:{case.gpu_index}" if case.gpu_index else case.device
-            gflops = rate * workload.training_gflop
-            achieved[device, case.backend, case.profile][workload.id] = gflops
-    return {
-        key: geometric_mean(found.values())
-        for key, found in achieved.items()
-        if len(found) == len(SCORED)
-    }
 
 
 def read_sweep(results: Iterable[Result]) -> Sweep | None:

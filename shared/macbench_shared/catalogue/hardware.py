@@ -1,10 +1,8 @@
-"""Which machines count as the same hardware, and where a chip belongs, from its name."""
+"""Where a chip belongs, from its name."""
 
 import functools
 import re
 from dataclasses import dataclass
-
-from macbench_shared.contract.machine import GIB, Gpu, Machine
 
 # The most CPU cores, and the GPU core counts sold. Second-hand: docs/platforms.md has the sources.
 APPLE_CHIPS = {
@@ -50,16 +48,6 @@ class Family:
     tier: str | None = None
 
 
-@dataclass(frozen=True)
-class Hardware:
-    name: str
-    chip: str
-    cores: int | None
-    form: str | None
-    # What a batch must fit in.
-    memory_gb: int | None
-
-
 @functools.lru_cache(4096)
 def family_of(chip: str) -> Family:
     if apple := re.match(r"Apple ([A-Z]\d{1,3})\b ?([A-Za-z]*)", chip, re.IGNORECASE):
@@ -75,34 +63,6 @@ def generation_order(generation: str | None) -> tuple[str, int]:
     """M10 comes after M9."""
     parts = re.fullmatch(r"(\D*)(\d{1,4})", generation or "")
     return (parts[1], int(parts[2])) if parts else (generation or "", 0)
-
-
-def hardware_of(machine: Machine, gpu: Gpu | None) -> Hardware:
-    memory = machine.memory_bytes
-    form = "virtual" if machine.virtual else machine.form
-    if gpu is None:
-        chip, cores = _tidy(machine.chip or "Unknown chip"), machine.cpu_cores
-        size = f"{cores}-core CPU" if cores else "CPU"
-        if machine.cpu_limit:
-            size += f" limited to {machine.cpu_limit}"
-    elif gpu.unified_memory:
-        chip, cores = _tidy(gpu.name), gpu.cores
-        size = f"{cores}-core GPU" if cores else "GPU"
-    else:
-        chip, cores, memory = _tidy(gpu.name), None, gpu.memory_bytes
-        size = f"{round(memory / GIB)} GB" if memory else "GPU"
-        if gpu.partition:
-            size += " slice"
-        if "Laptop" in chip and not machine.virtual:
-            form = "laptop"
-    name = f"{chip} ({size}, {form})" if form else f"{chip} ({size})"
-    return Hardware(name, chip, cores, form, round(memory / GIB) if memory else None)
-
-
-@functools.lru_cache(4096)
-def _tidy(name: str) -> str:
-    noise = r"\((R|TM|Virtual)\)| CPU\b| @ [\d.]+ ?GHz| \d+-Core Processor| Processor$"
-    return " ".join(re.sub(noise, "", name).split()) or "Unknown chip"
 
 
 def _nvidia_family(chip: str) -> Family:

@@ -1,7 +1,8 @@
-"""The workloads and framework releases that make results comparable."""
+"""The workloads. A new one is a row here and a builder in the worker."""
 
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Literal
 
 from macbench_shared.errors import UserError
 
@@ -11,19 +12,32 @@ FLOPS_PER_MAC = 6
 
 
 @dataclass(frozen=True)
-class Workload:
+class Data:
+    """What a workload trains on. Its kind decides the shape of a batch, and the loss."""
+
+    kind: Literal["images", "masks", "tokens"]
+    name: str
+    train_samples: int = 3_200
+    validation_samples: int = 320
+    # Whether `train` reads it through tensorflow-datasets. Other data is generated.
+    public: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadSpec:
     id: str
     title: str
+    suite: Literal["classic", "language"] = "classic"
+    # MODULE:FUNCTION, which makes the model from this spec.
+    builder: str
+    data: Data
     input_shape: tuple[int, ...]
     classes: int
     batch_size: int
-    optimizer: str
-    learning_rate: float
+    optimizer: str = "adam"
+    learning_rate: float = 1e-3
     parameters: int
     forward_macs: int
-    dataset: str
-    train_samples: int
-    validation_samples: int
     # What one more sample in a batch adds to the worker's peak memory, on TensorFlow's CPU kernels.
     bytes_per_sample: int
     in_score: bool = False
@@ -35,41 +49,82 @@ class Workload:
         """The cost of training on one sample."""
         return FLOPS_PER_MAC * self.forward_macs / 1e9
 
+    # OLD: until their users have moved to `data`.
+    @property
+    def dataset(self) -> str:
+        return self.data.name
 
+    @property
+    def train_samples(self) -> int:
+        return self.data.train_samples
+
+    @property
+    def validation_samples(self) -> int:
+        return self.data.validation_samples
+
+
+Workload = WorkloadSpec
+
+
+_CIFAR10 = Data("images", "cifar10", 50_000, 10_000, public=True)
+_HANDS = Data("images", "rock_paper_scissors", 2_520, 372, public=True)
+_MODELS = "macbench_workloads.keras.models."
 # fmt: off
-WORKLOADS = {workload.id: workload for workload in (
-    Workload("cifar10-tutorial", "TensorFlow's CIFAR-10 tutorial", (24, 24, 3), 10, 128,
-             "sgd", 0.01, 1_068_298, 18_470_784, "cifar10", 50_000, 10_000, 1 * MB),
-    Workload("cifar10-cnn", "Seven convolutions on CIFAR-10", (32, 32, 3), 10, 64,
-             "adam", 1e-3, 1_576_970, 176_032_512, "cifar10", 50_000, 10_000, 4 * MB, True),
-    Workload("resnet50-cifar100", "ResNet-50 on CIFAR-100", (32, 32, 3), 100, 128,
-             "adam", 1e-3, 23_792_612, 78_897_152, "cifar100", 50_000, 10_000, 3 * MB),
-    Workload("rps-small", "Rock-paper-scissors, few weights", (300, 300, 3), 3, 16,
-             "adam", 1e-3, 749_091, 11_204_754_368, "rock_paper_scissors", 2_520, 372,
-             130 * MB, True),
-    Workload("rps-large", "Rock-paper-scissors, many weights", (300, 300, 3), 3, 16,
-             "adam", 1e-3, 170_305_283, 6_626_083_200, "rock_paper_scissors", 2_520, 372,
-             190 * MB),
-    Workload("vgg16", "VGG-16", (224, 224, 3), 1000, 16,
-             "sgd", 1e-3, 138_357_544, 15_470_264_320, "random", 3_200, 320, 80 * MB, True),
-    Workload("unet-triangles", "U-net that segments triangles", (512, 512, 1), 1, 16,
-             "nesterov", 0.01, 20_886_706, 21_566_318_400, "triangles", 500, 100, 520 * MB),
-    Workload("resnet50-imagenet", "ResNet-50 at ImageNet's size", (224, 224, 3), 1000, 32,
-             "momentum", 0.01, 25_636_712, 3_857_973_248, "random", 3_200, 320, 95 * MB, True),
-    Workload("transformer-lm", "Six-block language model", (256,), 8192, 16,
-             "adam", 3e-4, 17_037_312, 3_825_205_248, "tokens", 3_200, 320, 110 * MB, True),
+WORKLOADS = {spec.id: spec for spec in (
+    WorkloadSpec(
+        id="cifar10-tutorial", title="TensorFlow's CIFAR-10 tutorial", data=_CIFAR10,
+        builder=_MODELS + "classifiers:tutorial", input_shape=(24, 24, 3), classes=10,
+        batch_size=128, optimizer="sgd", learning_rate=0.01,
+        parameters=1_068_298, forward_macs=18_470_784, bytes_per_sample=1 * MB),
+    WorkloadSpec(
+        id="cifar10-cnn", title="Seven convolutions on CIFAR-10", data=_CIFAR10, batch_size=64,
+        builder=_MODELS + "classifiers:cifar10_cnn", input_shape=(32, 32, 3), classes=10,
+        parameters=1_576_970, forward_macs=176_032_512, bytes_per_sample=4 * MB, in_score=True),
+    WorkloadSpec(
+        id="resnet50-cifar100", title="ResNet-50 on CIFAR-100", batch_size=128,
+        data=Data("images", "cifar100", 50_000, 10_000, public=True),
+        builder=_MODELS + "classifiers:resnet50", input_shape=(32, 32, 3), classes=100,
+        parameters=23_792_612, forward_macs=78_897_152, bytes_per_sample=3 * MB),
+    WorkloadSpec(
+        id="rps-small", title="Rock-paper-scissors, few weights", data=_HANDS, batch_size=16,
+        builder=_MODELS + "classifiers:rps_small", input_shape=(300, 300, 3), classes=3,
+        parameters=749_091, forward_macs=11_204_754_368, bytes_per_sample=130 * MB, in_score=True),
+    WorkloadSpec(
+        id="rps-large", title="Rock-paper-scissors, many weights", data=_HANDS, batch_size=16,
+        builder=_MODELS + "classifiers:rps_large", input_shape=(300, 300, 3), classes=3,
+        parameters=170_305_283, forward_macs=6_626_083_200, bytes_per_sample=190 * MB),
+    WorkloadSpec(
+        id="vgg16", title="VGG-16", data=Data("images", "random"), batch_size=16, optimizer="sgd",
+        builder=_MODELS + "classifiers:vgg16", input_shape=(224, 224, 3), classes=1000,
+        parameters=138_357_544, forward_macs=15_470_264_320, bytes_per_sample=80 * MB,
+        in_score=True),
+    WorkloadSpec(
+        id="unet-triangles", title="U-net that segments triangles", batch_size=16,
+        data=Data("masks", "triangles", 500, 100), optimizer="nesterov", learning_rate=0.01,
+        builder=_MODELS + "unet:build", input_shape=(512, 512, 1), classes=1,
+        parameters=20_886_706, forward_macs=21_566_318_400, bytes_per_sample=520 * MB),
+    WorkloadSpec(
+        id="resnet50-imagenet", title="ResNet-50 at ImageNet's size", data=Data("images", "random"),
+        builder=_MODELS + "classifiers:resnet50", input_shape=(224, 224, 3), classes=1000,
+        batch_size=32, optimizer="momentum", learning_rate=0.01, in_score=True,
+        parameters=25_636_712, forward_macs=3_857_973_248, bytes_per_sample=95 * MB),
+    WorkloadSpec(
+        id="transformer-lm", title="Six-block language model", data=Data("tokens", "tokens"),
+        builder=_MODELS + "transformer:build", input_shape=(256,), classes=8192,
+        batch_size=16, learning_rate=3e-4, in_score=True,
+        parameters=17_037_312, forward_macs=3_825_205_248, bytes_per_sample=110 * MB),
 )}
 # fmt: on
 PUBLIC_DATASETS = ("cifar10", "cifar100", "rock_paper_scissors")
 QUICK = ("cifar10-tutorial", "cifar10-cnn")
 SCORED = tuple(workload.id for workload in WORKLOADS.values() if workload.in_score)
 
-# The releases that rank by default, as major.minor. Others are kept behind a filter.
+# OLD: until their users have moved to `backends`.
 KERAS_RELEASE = "3.16"
 FRAMEWORK_RELEASES = {"tensorflow": "2.19", "torch": "2.13", "jax": "0.10", "mlx": "0.32"}
 
 
-def find_workload(name: str) -> Workload:
+def find_workload(name: str) -> WorkloadSpec:
     """Look a workload up by the id that a user typed."""
     if workload := WORKLOADS.get(name.strip().lower()):
         return workload

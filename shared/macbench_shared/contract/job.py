@@ -2,25 +2,18 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from macbench_shared.catalogue.workloads import WORKLOADS, Workload
+from macbench_shared.catalogue.backends import BACKENDS, DEFAULT_BACKEND
+from macbench_shared.catalogue.workloads import WORKLOADS, WorkloadSpec
 
 Device = Literal["cpu", "gpu"]
-Precision = Literal["float32", "mixed_float16", "mixed_bfloat16"]
-Failure = Literal[
-    "out_of_memory",
-    "would_not_fit",
-    "swapping",
-    "crashed",
-    "timed_out",
-    "non_finite",
-    "incorrect",
-    "wrong_device",
-    "gpu_unavailable",
-    "gpu_error",
-    "interrupted",
-]
+# Without `mixed_`: a language model's frozen weights are of that type, and the trained float32.
+Precision = Literal["float32", "mixed_float16", "mixed_bfloat16", "float16", "bfloat16"]
+if TYPE_CHECKING:
+    Backend = str
+else:
+    Backend = Literal[*BACKENDS]
 
 # The most warm-up samples, and the most timed samples, in one trial.
 MAX_SAMPLES = 100
@@ -41,6 +34,11 @@ class Settings:
     steps_per_call: int = 1
     intra_op_threads: int | None = None
     inter_op_threads: int | None = None
+    fixed_loss_scale: bool = False
+    # Of a model that runs natively. None is its library's, or its workload's, own way.
+    compiled: bool | None = None
+    attention: Literal["eager", "sdpa"] | None = None
+    checkpointing: bool | None = None
 
 
 STANDARD = Settings()
@@ -58,7 +56,7 @@ class Custom:
     def changes_model(self) -> bool:
         return self.image_size is not None or self.classes is not None
 
-    def applied_to(self, workload: Workload) -> Workload:
+    def applied_to(self, workload: WorkloadSpec) -> WorkloadSpec:
         if side := self.image_size:
             area = (side / workload.input_shape[0]) ** 2
             workload = replace(
@@ -100,7 +98,7 @@ class Job:
     workload: str
     batch_size: int
     device: Device = "cpu"
-    backend: str = "tensorflow"
+    backend: str = DEFAULT_BACKEND
     task: Literal["measure", "reference", "train"] = "measure"
     settings: Settings = STANDARD
     custom: Custom = Custom()
@@ -110,13 +108,19 @@ class Job:
     training: Training | None = None
     # FILE.py:FUNCTION of a user's own model, which then stands in for the workload.
     model: str | None = None
+    sequence_length: int | None = None
+    # Leave the framework's defaults alone, and say what they are.
+    stock: bool = False
+    # A case's later trials skip the check, and apply the workaround if the first needed it.
+    check: bool = True
+    workaround: bool = False
 
     @property
     def needs_own_reference(self) -> bool:
         return bool(self.model) or self.custom.changes_model
 
     @property
-    def spec(self) -> Workload:
+    def spec(self) -> WorkloadSpec:
         return self.custom.applied_to(WORKLOADS[self.workload])
 
     def to_json(self) -> str:

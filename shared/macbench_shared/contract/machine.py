@@ -5,14 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.contract.record import Bytes, Count, Name, Record
 
 GIB = 2**30
-# The names under which a back end's framework is distributed, where they are not its own.
-_DISTRIBUTIONS = {
-    "tensorflow": ("tensorflow", "tensorflow-cpu", "tensorflow-macos", "tf-nightly"),
-    "jax": ("jaxlib",),
-}
 
 
 class Gpu(Record):
@@ -23,6 +19,7 @@ class Gpu(Record):
     unified_memory: bool = False
     # A MIG slice, not the whole card.
     partition: bool = False
+    mig_profile: Name | None = None
     compute_capability: Name | None = None
 
 
@@ -57,11 +54,11 @@ class Software(Record):
     other_builds: Annotated[tuple[Name, ...], Field(max_length=64, fail_fast=True)] = ()
 
     def framework_version(self, backend: str) -> str | None:
-        names = _DISTRIBUTIONS.get(backend, (backend,))
+        names = BACKENDS[backend].distributions
         return next((self.packages[name] for name in names if name in self.packages), None)
 
     def is_other_build(self, backend: str) -> bool:
-        return not set(_DISTRIBUTIONS.get(backend, (backend,))).isdisjoint(self.other_builds)
+        return not set(BACKENDS[backend].distributions).isdisjoint(self.other_builds)
 
 
 class Fingerprint(Record):

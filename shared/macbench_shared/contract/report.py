@@ -4,22 +4,32 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, StringConstraints, model_validator
 
-from macbench_shared.contract.job import MAX_SAMPLES, MIN_SAMPLES, Custom, Device, Failure, Settings
+from macbench_shared.catalogue.backends import DEFAULT_BACKEND
+from macbench_shared.catalogue.failures import Failure
+from macbench_shared.contract.job import (
+    MAX_SAMPLES,
+    MIN_SAMPLES,
+    Custom,
+    Device,
+    Precision,
+    Settings,
+)
+from macbench_shared.contract.job import Backend as Backend
 from macbench_shared.contract.machine import Gpu, Machine, Software, System
 from macbench_shared.contract.record import Bytes, Count, Detail, Name, Record, Seconds
 
-SCHEMA_VERSION = 1
 # The agent refuses to plan more than this, so an honest report always passes.
 MAX_RESULTS = 256
 MAX_TRIALS = 500
 MAX_CANDIDATES = 16
-MAX_BATCH_SIZE = 2**20
+MAX_BATCH_SIZE = MAX_SEQUENCE_LENGTH = 2**20
+MAX_LOSSES = 20
 
 Status = Literal["ok"] | Failure
-Profile = Literal["standard", "tuned"]
-Backend = Literal["tensorflow", "torch", "jax", "mlx"]
+Profile = Literal["standard", "stock", "tuned"]
 Thermal = Literal["nominal", "moderate", "heavy", "critical"]
 Slug = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
+WorkloadId = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9.-]{0,63}$")]
 PublicKey = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=$")]
 Share = Annotated[float, Field(ge=0, le=1)]
 Error = Annotated[float, Field(ge=0)]
@@ -35,6 +45,8 @@ class Check(Record):
     reference: Literal["shipped", "cpu"]
     output_error: Error | None = None
     gradient_error: Error | None = None
+    update_error: Error | None = None
+    batch_size: Count | None = None
     dropout_varies: bool | None = None
     workaround: Name | None = None
 
@@ -45,6 +57,8 @@ class Conditions(Record):
     on_mains: bool | None = None
     low_power_mode: bool | None = None
     thermal: Thermal | None = None
+    # Why else a card held its clocks down.
+    slowdowns: Annotated[tuple[Literal["power_cap", "hardware"], ...], Field(max_length=2)] = ()
     other_cpu_load: Share | None = None
     # The GPU's load just before the worker used it, and while it was sampling.
     other_gpu_load: Share | None = None
@@ -63,10 +77,14 @@ class Trial(Record):
     warmup: Samples = ()
     samples: Samples = ()
     loss: float | None = None
+    # The course of the loss, evenly spaced from the first step to the last.
+    losses: Annotated[tuple[float, ...], Field(max_length=MAX_LOSSES, fail_fast=True)] = ()
     peak_memory_bytes: Bytes | None = None
     peak_device_memory_bytes: Bytes | None = None
     # Where the framework says that the work ran.
     ran_on: Device | None = None
+    # The kinds of operation that a GPU's step left to the CPU. None: it was not read.
+    cpu_operations: Annotated[tuple[Name, ...], Field(max_length=64, fail_fast=True)] | None = None
     check: Check | None = None
     conditions: Conditions = Conditions()
 
@@ -76,14 +94,17 @@ class Trial(Record):
 
 
 class Case(Record):
-    workload: Slug
+    workload: WorkloadId
     workload_version: Count = 1
     device: Device
     # A place in `machine.gpus`.
     gpu_index: Annotated[int, Field(ge=0, lt=64)] | None = None
-    backend: Backend = "tensorflow"
+    backend: Backend = DEFAULT_BACKEND
     profile: Profile = "standard"
     batch_size: Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)]
+    sequence_length: Annotated[int, Field(ge=1, le=MAX_SEQUENCE_LENGTH)] | None = None
+    # As asked for; a language workload always has one.
+    precision: Precision | None = None
     custom: Custom | None = None
     sustain_seconds: Seconds | None = None
 
@@ -107,6 +128,8 @@ class Result(Record):
     status: Status
     detail: Detail | None = None
     settings: Settings = Settings()
+    # The framework's variables that the worker was given from the user's environment.
+    variables: Annotated[dict[Name, Name], Field(max_length=32)] = Field(default_factory=dict)
     search: Search | None = None
     parameters: Annotated[int, Field(ge=0, le=10**13)] | None = None
     estimated_memory_bytes: Bytes | None = None
@@ -130,10 +153,13 @@ class Membership(Record):
 
 
 class Report(Record):
-    schema_version: Literal[1]
+    # The version that the signed bytes name; in memory every report has today's shape.
+    schema_version: Annotated[int, Field(ge=1)]
     public_key: PublicKey
     agent_version: Name
     kind: Literal["suite", "sweep"] = "suite"
+    # From a pretend machine, so that no real leaderboard takes it.
+    synthetic: bool = False
     # Both by the owner's choice only.
     label: Name | None = None
     group: Membership | None = None

@@ -1,0 +1,37 @@
+"""The score: the geometric mean of the GFLOP/s achieved on the scored workloads."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from macbench_shared.analysis.summary import samples_per_second, suite_workload
+from macbench_shared.catalogue.workloads import SCORED, WORKLOADS
+from macbench_shared.contract.report import Case, Report
+
+
+@dataclass(frozen=True)
+class Score:
+    # Its device, back end and profile are those of all the parts.
+    case: Case
+    # The parts' places in the report's results.
+    places: tuple[int, ...]
+    # None when a part failed.
+    gflops: float | None
+
+
+def scores(report: Report) -> list[Score]:
+    """One for each device, back end and profile on which every scored workload was tried."""
+    tried: dict[object, dict[str, int]] = defaultdict(dict)
+    for place, result in enumerate(report.results):
+        case, spec = result.case, suite_workload(result)
+        changed = case.sustain_seconds or case.precision or case.sequence_length
+        if spec and spec.in_score and case.batch_size == spec.batch_size and not changed:
+            tried[case.gpu_index, case.backend, case.profile][spec.id] = place
+    found = []
+    for parts in (parts for parts in tried.values() if len(parts) == len(SCORED)):
+        rates = {name: samples_per_second(report.results[place]) for name, place in parts.items()}
+        achieved = [rate * WORKLOADS[name].training_gflop for name, rate in rates.items() if rate]
+        gflops = geometric_mean(achieved) if len(achieved) == len(parts) else None
+        places = tuple(parts.values())
+        found.append(Score(report.results[places[0]].case, places, gflops))
+    return found

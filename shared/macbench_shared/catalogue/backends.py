@@ -1,0 +1,93 @@
+"""The back ends. A new one is a row here and a module in the worker. Standard library only."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Library:
+    """What one suite's models are written in."""
+
+    # Distributions that must be installed. The first one's release ranks by default.
+    packages: tuple[str, ...]
+    release: str
+    # The worker's module that trains them on this back end.
+    module: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendSpec:
+    id: str
+    title: str
+    # The names under which the framework is distributed, and the release that ranks by default.
+    distributions: tuple[str, ...]
+    release: str
+    # By suite. A suite that is not here does not run on this back end.
+    libraries: Mapping[str, Library]
+    # The extra of pyproject.toml that installs it.
+    extra: str
+    gpu_vendors: tuple[str, ...] = ()
+    gpu_on_windows: bool = False
+    # Plug-ins that drive an Apple GPU for it, each with the release that ranks by default.
+    plugins: Mapping[str, str] = field(default_factory=dict)
+    # What to do when it does not see a GPU that the system has.
+    gpu_remedy: str = ""
+    # The fields of `Settings` that it can switch, each with the line that does so in a script.
+    settings: Mapping[str, str] = field(default_factory=dict)
+    # The first version of the report format that knows it.
+    schema_version: int = 1
+
+
+def _keras(backend: str, *companions: str) -> Library:
+    return Library(("keras", *companions), "3.16", f"macbench_workloads.keras.backends.{backend}")
+
+
+# fmt: off
+BACKENDS = {spec.id: spec for spec in (
+    BackendSpec(
+        id="tensorflow", title="TensorFlow", release="2.19", extra="agent",
+        distributions=("tensorflow", "tensorflow-cpu", "tensorflow-macos", "tf-nightly"),
+        libraries={"classic": _keras("tensorflow")}, gpu_vendors=("apple", "nvidia"),
+        plugins={"tensorflow-metal": "1.2", "metal-pluggable-device": ""},
+        settings={
+            "onednn": 'os.environ["TF_ENABLE_ONEDNN_OPTS"] = "{:d}"  # before importing Keras',
+            "tf32": "tf.config.experimental.enable_tensor_float_32_execution({})",
+            "intra_op_threads": "tf.config.threading.set_intra_op_parallelism_threads({})",
+            "inter_op_threads": "tf.config.threading.set_inter_op_parallelism_threads({})",
+            "fused_optimizer": "from macbench_workloads.fused import fuse\n"
+            "optimizer = fuse(optimizer)",
+        },
+    ),
+    BackendSpec(
+        id="torch", title="PyTorch", distributions=("torch",), release="2.13", extra="torch",
+        libraries={"classic": _keras("torch")},
+        gpu_vendors=("apple", "nvidia"), gpu_on_windows=True,
+        gpu_remedy="This is probably a CPU build, or the driver is too old for it: run the command "
+        "that pytorch.org/get-started gives for your CUDA release, or add --device cpu.",
+        settings={
+            "tf32": "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {}",
+            "intra_op_threads": "torch.set_num_threads({})",
+        },
+    ),
+    BackendSpec(
+        id="jax", title="JAX", distributions=("jaxlib",), release="0.10", extra="jax",
+        libraries={"classic": _keras("jax")}, gpu_vendors=("nvidia",),
+        gpu_remedy="JAX needs its CUDA plug-in: run `make jax`, or "
+        "`pip install 'jax[cuda12]~=0.10.0'`.",
+        settings={"tf32": 'jax.config.update("jax_default_matmul_precision", "tensorfloat32")'},
+    ),
+    BackendSpec(
+        id="mlx", title="MLX", distributions=("mlx",), release="0.32", extra="mlx",
+        libraries={"classic": _keras("mlx", "keras-mlx")}, gpu_vendors=("apple",),
+        gpu_remedy="MLX needs macOS 14 and an arm64 Python: run "
+        "`arch -arm64 make install EXTRAS=mlx`.",
+        settings={"tf32": 'os.environ["MLX_ENABLE_TF32"] = "{:d}"  # before importing MLX'},
+    ),
+)}
+# fmt: on
+DEFAULT_BACKEND = "tensorflow"
+
+
+def release_of(version: str) -> str:
+    """`2.19.1` is release `2.19`."""
+    return ".".join(version.split(".")[:2])

@@ -1,0 +1,64 @@
+"""The ways in which a case fails, and what a framework's error text means."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Failure = Literal[
+    "out_of_memory",
+    "would_not_fit",
+    "swapping",
+    "crashed",
+    "timed_out",
+    "non_finite",
+    "incorrect",
+    "wrong_device",
+    "gpu_unavailable",
+    "gpu_error",
+    "interrupted",
+]
+MEMORY_FAILURES = ("out_of_memory", "would_not_fit", "swapping")
+
+
+@dataclass(frozen=True)
+class Symptom:
+    pattern: str
+    status: Failure
+    cause: str
+    remedy: str
+    # Whether the text ends a worker that is still running. Frameworks print the others as
+    # warnings too, and recover.
+    fatal: bool = False
+
+    @property
+    def detail(self) -> str:
+        return f"{self.cause} {self.remedy}"
+
+
+# Metal only prints this, and training goes on with wrong values:
+# https://github.com/tensorflow/tensorflow/issues/57058
+_METAL = r"command buffer (exited with error|execution failed)"
+_SMALLER = "Use a smaller --batch-size, or close other programs."
+# The first that matches counts.
+SYMPTOMS = (
+    Symptom(
+        _METAL + r"[\s\S]{0,2000}(Insufficient Memory|OutOfMemory)",
+        "out_of_memory",
+        "A Metal command buffer failed for lack of memory.",
+        _SMALLER,
+        fatal=True,
+    ),
+    Symptom(_METAL, "gpu_error", "A Metal command buffer failed.", "Restart the Mac.", fatal=True),
+    Symptom(
+        r"MemoryError|ResourceExhausted|RESOURCE_EXHAUSTED|out of memory|can't allocate memory"
+        r"|bad_alloc|ALLOC_FAILED|\[metal::malloc\]",
+        "out_of_memory",
+        "An allocation failed.",
+        _SMALLER,
+    ),
+)
+
+
+def symptom_in(text: str) -> Symptom | None:
+    """What an exception's text, or a worker's last output, shows."""
+    return next((each for each in SYMPTOMS if re.search(each.pattern, text, re.IGNORECASE)), None)
