@@ -4,6 +4,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Literal
 
+from macbench_shared.contract import job
 from macbench_shared.terminal import flag
 
 # The slowest first step seen, the U-net's on two cores, takes about a minute.
@@ -62,9 +63,7 @@ Profile = Annotated[
     Literal["standard", "tuned", "both"],
     flag("--profile", "tuned searches for this machine's fastest correct settings."),
 ]
-Backend = Annotated[
-    Literal["tensorflow", "torch", "jax", "mlx"], flag("--backend", "What Keras runs on.")
-]
+Backend = Annotated[job.Backend, flag("--backend", "What Keras runs on.")]
 TuneSeconds = Annotated[
     float, flag("--tune-seconds", "The search's time for each case.", min=0, metavar="S")
 ]

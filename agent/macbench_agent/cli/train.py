@@ -44,14 +44,16 @@ def train(
     from macbench_agent.measure.forecast import Forecast
     from macbench_agent.measure.trials import Trials
     from macbench_shared import paths
-    from macbench_shared.catalogue.workloads import PUBLIC_DATASETS, find_workload
+    from macbench_shared.catalogue.workloads import find_workload
 
     chosen, sizes = find_workload(workload), plan.parse_batch_sizes(batch_size)
     custom = plan.check_custom(Custom(image_size, classes, learning_rate), [chosen])
     if len(sizes) > 1:
         raise UserError("`train` takes one batch size. Run it once for each.")
-    if classes and classes < chosen.classes and chosen.dataset in PUBLIC_DATASETS:
-        raise UserError(f"{chosen.dataset} has {chosen.classes} classes. Give at least that many.")
+    if classes and classes < chosen.classes and chosen.data.public:
+        raise UserError(
+            f"{chosen.data.name} has {chosen.classes} classes. Give at least that many."
+        )
     if checkpoint_dir:
         checkpoint_dir.mkdir(parents=True, exist_ok=True)
     training = Training(

@@ -8,7 +8,8 @@ from itertools import product
 from pathlib import Path
 from typing import Literal
 
-from macbench_shared.catalogue.workloads import QUICK, WORKLOADS, Workload, find_workload
+from macbench_shared.catalogue.backends import DEFAULT_BACKEND
+from macbench_shared.catalogue.workloads import QUICK, WORKLOADS, WorkloadSpec, find_workload
 from macbench_shared.contract.job import Custom
 from macbench_shared.contract.machine import Fingerprint
 from macbench_shared.contract.report import (
@@ -33,8 +34,8 @@ OWN_MODEL_BATCH_SIZE = 32
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What a case trains: a workload, or a user's own model."""
+class OwnModel:
+    """What stands in for a workload's spec when the model is the user's."""
 
     id: str
     batch_size: int
@@ -50,7 +51,7 @@ class Devices:
 
 @dataclass(frozen=True)
 class Chosen:
-    subjects: Sequence[Workload | Subject]
+    subjects: Sequence[WorkloadSpec | OwnModel]
     custom: Custom | None = None
     # Where the worker finds a user's own model.
     model: str | None = None
@@ -84,7 +85,7 @@ def _own_model(text: str) -> Chosen:
     if not file.is_file():
         raise UserError(f"The model file {name} does not exist. Check the path.")
     slug = re.sub(r"[^a-z0-9]+", "-", f"own-{file.stem}-{function}".lower())[:64]
-    return Chosen([Subject(slug, OWN_MODEL_BATCH_SIZE)], model=f"{file}:{function}")
+    return Chosen([OwnModel(slug, OWN_MODEL_BATCH_SIZE)], model=f"{file}:{function}")
 
 
 def parse_time_limit(text: str | None) -> float:
@@ -134,14 +135,14 @@ def choose_devices(text: str | None, found: Fingerprint, backend: str = "tensorf
     return Devices((index,))
 
 
-def check_custom(custom: Custom, workloads: Sequence[Workload]) -> Custom | None:
+def check_custom(custom: Custom, workloads: Sequence[WorkloadSpec]) -> Custom | None:
     rate = custom.learning_rate
     if rate is not None and not (math.isfinite(rate) and rate > 0):
         raise UserError(f"The learning rate {rate} is not a positive number. Try 0.001.")
     for workload in workloads:
-        if custom.image_size and workload.dataset == "tokens":
+        if custom.image_size and workload.data.kind == "tokens":
             raise UserError(f"{workload.id} has no images. Choose others with --workload.")
-        if workload.dataset == "triangles":
+        if workload.data.kind == "masks":
             if custom.classes:
                 raise UserError(f"{workload.id} has no classes. Choose others with --workload.")
             if (side := custom.image_size) and (side % 32 or side < UNET_MIN_SIDE):
@@ -153,11 +154,11 @@ def check_custom(custom: Custom, workloads: Sequence[Workload]) -> Custom | None
 
 
 def cases(
-    workloads: Sequence[Workload | Subject],
+    workloads: Sequence[WorkloadSpec | OwnModel],
     devices: Devices,
     batch_sizes: Sequence[int] = (),
     *,
-    backend: Backend = "tensorflow",
+    backend: Backend = DEFAULT_BACKEND,
     profile: Profile | Literal["both"] = "standard",
     custom: Custom | None = None,
     sustain_seconds: float | None = None,

@@ -10,6 +10,7 @@ from macbench_agent.measure.tuning import Tuner
 from macbench_agent.measure.worker import Outcome
 from macbench_shared.analysis.flags import HEAVY_SWAP_BYTES
 from macbench_shared.analysis.summary import samples_per_second
+from macbench_shared.catalogue.failures import MEMORY_FAILURES
 from macbench_shared.contract.job import STANDARD
 from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.report import MAX_RESULTS, Case, Result
@@ -66,7 +67,7 @@ class Run:
             self._record(result)
             if rate and result.status == "ok" and size >= first.batch_size:
                 size, best = size * 2, max(best, rate)
-            elif not best and result.status in ("out_of_memory", "would_not_fit", "swapping"):
+            elif not best and result.status in MEMORY_FAILURES:
                 size //= 2
             else:
                 return

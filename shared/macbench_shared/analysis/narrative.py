@@ -6,6 +6,7 @@ from typing import Any
 from macbench_shared.analysis import summary
 from macbench_shared.analysis.flags import result_flags
 from macbench_shared.analysis.recipe import changed_settings, recipe
+from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.contract.machine import GIB, Machine
 from macbench_shared.contract.report import Case, Report, Result
 
@@ -23,7 +24,7 @@ def machine_line(machine: Machine) -> str:
 def kind_name(device: str, backend: str, profile: str) -> str:
     """The device, with whatever else sets a case apart from the default."""
     parts = (device, backend, profile)
-    return " ".join(part for part in parts if part not in ("tensorflow", "standard"))
+    return " ".join(part for part in parts if part not in (DEFAULT_BACKEND, "standard"))
 
 
 def device_name(case: Case) -> str:

@@ -2,14 +2,8 @@
 
 from dataclasses import asdict
 
+from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.contract.job import STANDARD, Settings
-
-_TF32 = {
-    "tensorflow": "tf.config.experimental.enable_tensor_float_32_execution(True)",
-    "torch": "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True",
-    "jax": 'jax.config.update("jax_default_matmul_precision", "tensorfloat32")',
-    "mlx": 'os.environ["MLX_ENABLE_TF32"] = "1"  # before importing Keras',
-}
 
 
 def changed_settings(settings: Settings) -> str:
@@ -21,26 +15,15 @@ def changed_settings(settings: Settings) -> str:
 
 
 def recipe(backend: str, settings: Settings) -> str:
-    lines, options = [], []
+    switches = BACKENDS[backend].settings
+    lines = [f'os.environ["KERAS_BACKEND"] = "{backend}"  # before importing Keras']
     if settings.keep_memory:
         lines.append("for o in (-4, 0), (-1, -1), (-8, 1): ctypes.CDLL(None).mallopt(*o)  # first")
-    if backend == "tensorflow":
-        onednn = int(settings.onednn)
-        lines.append(f'os.environ["TF_ENABLE_ONEDNN_OPTS"] = "{onednn}"  # before importing Keras')
-        options.append(f"jit_compile={settings.xla}")
-        for pool in ("intra", "inter"):
-            if threads := getattr(settings, f"{pool}_op_threads"):
-                lines.append(f"tf.config.threading.set_{pool}_op_parallelism_threads({threads})")
-    else:
-        lines.append(f'os.environ["KERAS_BACKEND"] = "{backend}"  # before importing Keras')
-        if settings.intra_op_threads:
-            lines.append(f"torch.set_num_threads({settings.intra_op_threads})")
-    if settings.tf32:
-        lines.append(_TF32[backend])
+    # oneDNN's default depends on the processor, so it is stated either way.
+    values = {name: getattr(settings, name) for name in switches}
+    lines += [switches[name].format(v) for name, v in values.items() if v or name == "onednn"]
     if settings.precision != "float32":
         lines.append(f'keras.config.set_dtype_policy("{settings.precision}")')
-    if settings.fused_optimizer:
-        lines += ["from macbench_workloads.fused import fuse", "optimizer = fuse(optimizer)"]
-    if settings.steps_per_call > 1:
-        options.append(f"steps_per_execution={settings.steps_per_call}")
-    return "\n".join([*lines, f"model.compile({', '.join(['optimizer', 'loss', *options])})"])
+    options = f"jit_compile={settings.xla}, " if "xla" in switches else ""
+    options += f"steps_per_execution={settings.steps_per_call}"
+    return "\n".join([*filter(None, lines), f"model.compile(optimizer, loss, {options})"])

@@ -56,6 +56,7 @@ BACKENDS = {spec.id: spec for spec in (
             "inter_op_threads": "tf.config.threading.set_inter_op_parallelism_threads({})",
             "fused_optimizer": "from macbench_workloads.fused import fuse\n"
             "optimizer = fuse(optimizer)",
+            "xla": "",
         },
     ),
     BackendSpec(
