@@ -10,13 +10,14 @@ from typing import Annotated, Any, Literal
 import typer
 
 from macbench_shared import terminal
+from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.errors import UserError
 from macbench_shared.terminal import flag
 
 # Their names mean something else to the agent, so these take no variables.
 Workload = Annotated[str | None, typer.Option(help="A workload's id, or score.", metavar="ID")]
 Device = Annotated[str | None, typer.Option(help="cpu or gpu.")]
-Backend = Annotated[str | None, typer.Option(help="tensorflow, torch, jax, mlx or best.")]
+Backend = Annotated[str | None, typer.Option(help=f"{', '.join(BACKENDS)} or best.")]
 Profile = Annotated[str | None, typer.Option(help="standard or tuned.")]
 Framework = Annotated[str | None, typer.Option(help="suite (the default), all, or one release.")]
 Table = Annotated[Path, typer.Argument(metavar="FILE.csv", exists=True, dir_okay=False)]

@@ -1,12 +1,11 @@
 """How a number is made, and how to add one."""
 
-import shlex
-from urllib.parse import urlsplit
-
 import streamlit as st
 
+from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
-from macbench_shared.catalogue.workloads import FRAMEWORK_RELEASES, KERAS_RELEASE, WORKLOADS
+from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.workloads import WORKLOADS
 
 METHOD = f"""
 1. Each trial runs in a fresh process, on generated data that is already on the device.
@@ -18,7 +17,8 @@ METHOD = f"""
    each machine, then the median of machines. A machine that submits often counts once.
 
 **Only like ranks with like**: the same workload, device, back end, profile, batch size and release
-(Keras {KERAS_RELEASE}, TensorFlow {FRAMEWORK_RELEASES["tensorflow"]}). The *standard* profile is
+({", ".join(f"{spec.title} {spec.release}" for spec in BACKENDS.values())}).
+The *standard* profile is
 true float32 with the stock optimiser and no TF32, XLA or oneDNN. The *tuned* profile is the fastest
 correct setting found on each machine.
 
@@ -34,12 +34,9 @@ rest on one. These are training steps, not time to accuracy.
 def show(service: Service) -> None:
     st.title("Method", anchor=False)
     st.subheader("Submit to this server", anchor=False)
-    here = urlsplit(st.context.url or "")
-    server = service.options.public_url or f"{here.scheme}://{here.netloc}"
-    token = " --token TOKEN" if service.options.private else ""
     st.markdown("In a checkout of macbench:")
     st.code(
-        f"make install\n.venv/bin/macbench-agent submit --server {shlex.quote(server)}{token}",
+        f"make install\n.venv/bin/macbench-agent submit {widgets.server_flags(service)}",
         "bash",
         wrap_lines=True,
     )

@@ -4,9 +4,11 @@ Streamlit renders Markdown in labels, captions, metrics and `st.table`. Users' t
 only into dataframes, `st.text`, select boxes and chart data.
 """
 
+import shlex
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, get_args
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 import streamlit as st
@@ -53,6 +55,13 @@ def choose_software(service: Service) -> dict[str, Any]:
         "backend": choose("Back end (Keras on)", "backend", [*get_args(Backend), "best"]),
         "framework": choose("Framework version", "framework", ["suite", ALL, *frameworks]) or ALL,
     }
+
+
+def server_flags(service: Service) -> str:
+    """What a pasted `macbench-agent` command needs to reach this server."""
+    here = urlsplit(st.context.url or "")
+    server = shlex.quote(service.options.public_url or f"{here.scheme}://{here.netloc}")
+    return f"--server {server} --token TOKEN" if service.options.private else f"--server {server}"
 
 
 def describe(workload: str) -> str:

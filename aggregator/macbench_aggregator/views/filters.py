@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from macbench_aggregator.ranking.derive import SCORE, Series, is_suite_release
+from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.catalogue.hardware import family_of
 from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract.report import MAX_BATCH_SIZE, Backend, Profile
@@ -68,7 +69,7 @@ class Filters(BaseModel):
         return self.model_copy(
             update={
                 "workload": name,
-                "backend": self.backend or "tensorflow",
+                "backend": self.backend or DEFAULT_BACKEND,
                 "profile": self.profile or "standard",
                 "batch_size": own_batch and (self.batch_size or own_batch),
             }

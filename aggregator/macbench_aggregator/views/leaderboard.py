@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from macbench_aggregator.ranking.derive import SCORE
 from macbench_aggregator.ranking.medians import Failure, Figures
 from macbench_aggregator.views.filters import MEASURES, Filters
+from macbench_shared.catalogue.failures import MEMORY_FAILURES
 from macbench_shared.catalogue.hardware import family_of
 
 # With fewer machines, one odd machine decides the median.
 MIN_MACHINES = 3
-MEMORY_FAILURES = ("out_of_memory", "would_not_fit", "swapping")
 
 # A workload's figures, perhaps for one size of memory.
 Source = Callable[[str, int | None], list[Figures]]

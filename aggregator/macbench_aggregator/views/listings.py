@@ -4,6 +4,7 @@ from macbench_aggregator.imports import prices, published
 from macbench_aggregator.ranking.derive import Series
 from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.views.filters import Filters
+from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 
 _SERIES = "FROM series SEMI JOIN (SELECT series FROM results WHERE visible) USING (series)"
 
@@ -18,7 +19,7 @@ def listed_prices(medians: Medians) -> list[prices.Price]:
 
 def published_figures(medians: Medians, filters: Filters) -> list[published.Published]:
     """They were all made with TensorFlow and its usual settings."""
-    if filters.backend not in (None, "tensorflow", "best") or filters.profile == "tuned":
+    if filters.backend not in (None, DEFAULT_BACKEND, "best") or filters.profile == "tuned":
         return []
     return [
         figure
