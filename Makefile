@@ -16,7 +16,7 @@ ifneq ($(and $(NVIDIA),$(filter torch jax,$(EXTRAS))),)
 $(error PyTorch and JAX need other CUDA libraries than TensorFlow. Run 'make torch' or 'make jax')
 endif
 
-.PHONY: run serve test lint install back-ends torch jax mlx bench wheel reference
+.PHONY: run serve test quick lint install back-ends torch jax mlx bench wheel reference
 
 run: install
 	$(BIN)/macbench-agent submit --quick --server ""
@@ -29,6 +29,10 @@ serve: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# The tests that start no other program, and the linters.
+quick: lint
+	$(BIN)/pytest -m "not (worker or server or browser or command or slow)"
 
 lint: install
 	$(BIN)/ruff check .

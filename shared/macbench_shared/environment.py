@@ -8,10 +8,19 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-FRAMEWORKS = re.compile(r"tensorflow(-cpu|-macos)?|tf-nightly|torch|jaxlib|mlx")
+from macbench_shared.catalogue.backends import BACKENDS
+
+FRAMEWORKS = {name for spec in BACKENDS.values() for name in spec.distributions}
+LIBRARIES = {
+    name
+    for spec in BACKENDS.values()
+    for library in spec.libraries.values()
+    for name in (*library.packages, *spec.plugins)
+}
+# Whatever else can change a result, or break an installation.
 COMPANIONS = re.compile(
-    r"keras(-mlx|-nightly)?|numpy|jax(-metal|-mps|-cuda\d+-plugin)?|mlx-(metal|cpu|cuda.*)"
-    r"|tensorflow-(metal|datasets|metadata)|metal-pluggable-device|protobuf|importlib-resources"
+    r"keras-nightly|numpy|jax(-metal|-mps|-cuda\d+-plugin)?|mlx-(metal|cpu|cuda.*)"
+    r"|tensorflow-(datasets|metadata)|protobuf|importlib-resources"
     r"|nvidia-(cublas|cuda|cudnn|cufft|curand|cusolver|cusparse|nccl|nvjitlink)[a-z0-9-]*"
 )
 
@@ -22,10 +31,10 @@ def describe() -> dict[str, Any]:
     other_builds = []
     for distribution in metadata.distributions():
         name = re.sub(r"[_.]", "-", (distribution.name or "").lower())
-        if name in packages or not (FRAMEWORKS.fullmatch(name) or COMPANIONS.fullmatch(name)):
+        if name in packages or not (name in FRAMEWORKS | LIBRARIES or COMPANIONS.fullmatch(name)):
             continue
         packages[name] = distribution.version
-        if FRAMEWORKS.fullmatch(name) and _is_other_build(distribution):
+        if name in FRAMEWORKS and _is_other_build(distribution):
             other_builds.append(name)
     return {
         "python": platform.python_version(),

@@ -1,5 +1,7 @@
 """`macbench-agent`. Commands import what they need when they run, so that --help is quick."""
 
+import typer
+
 from macbench_agent.cli import machine, measure, reports, train
 from macbench_shared import terminal
 
@@ -22,5 +24,13 @@ for command in (
     app.command()(command)
 
 
-def main() -> None:
-    terminal.run(app)
+@app.callback()
+def choose_platform(context: typer.Context) -> None:
+    """Every command finds the `Platform` in its context. A rehearsal has put a pretend one there."""
+    from macbench_agent.machine import platforms
+
+    context.obj = context.obj or platforms.current()
+
+
+def main(platform: object = None) -> None:
+    terminal.run(lambda: app(obj=platform))

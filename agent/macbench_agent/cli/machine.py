@@ -30,6 +30,7 @@ def workloads(as_json: options.Json = False) -> None:
 
 
 def fingerprint(
+    context: typer.Context,
     replay: Annotated[
         Path | None, terminal.flag("--replay", "Read a captured folder instead.", metavar="DIR")
     ] = None,
@@ -37,22 +38,23 @@ def fingerprint(
     as_json: options.Json = False,
 ) -> None:
     """Show all that a report says about this machine."""
-    from macbench_agent.machine import fingerprint as fingerprints
+    from macbench_agent.machine import captures
     from macbench_agent.machine.interpreter import choose
     from macbench_shared.analysis.narrative import facts
 
     with TemporaryDirectory() as scratch:
         if replay:
-            found = fingerprints.replay(replay)
+            described = captures.replay(replay)
         else:
-            found = fingerprints.take(choose(Path(scratch), python).software)
+            described = context.obj.fingerprint(choose(Path(scratch), python).software)
     if as_json:
-        terminal.show_json(found.model_dump())
+        terminal.show_json(described.model_dump())
     else:
-        terminal.show(terminal.table(["fact", "value"], facts(found.model_dump()), left=2))
+        terminal.show(terminal.table(["fact", "value"], facts(described.model_dump()), left=2))
 
 
 def doctor(
+    context: typer.Context,
     capture: Annotated[
         Path | None,
         terminal.flag("--capture", "Save redacted output here, for a bug report.", metavar="DIR"),
@@ -62,24 +64,23 @@ def doctor(
 ) -> None:
     """Explain what is wrong with the set-up, and how to mend it."""
     from macbench_agent.machine import doctor as diagnosis
-    from macbench_agent.machine import fingerprint as fingerprints
+    from macbench_agent.machine import captures
     from macbench_agent.machine.interpreter import choose
     from macbench_shared.analysis.narrative import machine_line
 
     with TemporaryDirectory() as scratch:
         interpreter = choose(Path(scratch), python)
-        found = fingerprints.take(interpreter.software)
+        described = context.obj.fingerprint(interpreter.software)
         trouble = diagnosis.try_imports(interpreter)
-    findings = diagnosis.diagnose(found, trouble)
+    findings = diagnosis.diagnose(context.obj, described, trouble)
     problems = [finding for finding in findings if finding.level == "problem"]
     if capture:
-        fingerprints.save_capture(capture, found)
-        (capture / "import.log").write_text(trouble.log, encoding="utf-8")
+        captures.save(capture, context.obj, described, trouble.log)
         terminal.err.print(f"Saved the capture in {capture}.")
     if as_json:
         terminal.show_json([asdict(finding) for finding in findings])
     else:
-        terminal.show(machine_line(found.machine))
+        terminal.show(machine_line(described.machine))
         terminal.show(*(f"{f.level.title()}: {f.message}\n  {f.remedy}" for f in findings))
         if any("pip install" in finding.remedy for finding in findings):
             terminal.show(f"For `pip`, use `{interpreter.python} -m pip`.")

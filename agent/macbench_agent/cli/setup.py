@@ -1,4 +1,4 @@
-"""What every measuring command does first: check the set-up, take its turn, and warn."""
+"""What every measuring command does first: lock the machine, check the set-up, and warn."""
 
 import contextlib
 import math
@@ -12,9 +12,10 @@ from tempfile import TemporaryDirectory
 import typer
 
 from macbench_agent.cli.options import Exit
-from macbench_agent.machine import conditions, doctor, fingerprint, lock
+from macbench_agent.machine import conditions, doctor, lock
 from macbench_agent.machine.interpreter import choose
-from macbench_agent.measure import plan
+from macbench_agent.machine.platforms import Platform
+from macbench_agent.measure.devices import Devices, choose_devices
 from macbench_agent.measure.worker import Worker
 from macbench_shared import paths
 from macbench_shared.analysis.flags import condition_flags
@@ -26,42 +27,46 @@ KEPT_LOGS = 50
 
 @dataclass(frozen=True)
 class Setup:
-    found: Fingerprint
+    platform: Platform
+    fingerprint: Fingerprint
     worker: Worker
-    backend: str
     # On the clock of `time.monotonic`.
     deadline: float
 
-    def devices(self, text: str | None) -> plan.Devices:
-        devices = plan.choose_devices(text, self.found, self.backend)
+    def backend(self, asked: str, suite: str = "classic") -> str:
+        doctor.require(self.fingerprint, asked, suite)
+        return asked
+
+    def devices(self, text: str | None, backend: str) -> Devices:
+        devices = choose_devices(text, self.fingerprint, backend)
         if devices.notice:
             err.print(devices.notice)
-            if card := doctor.unseen_card(self.found):
-                err.print(f"{card.message} {card.remedy}")
+            if self.platform.has_driverless_card():
+                err.print(str(doctor.NO_DRIVER))
         return devices
 
     @contextlib.contextmanager
     def working(self, when_idle: bool = False) -> Iterator[None]:
+        machine = self.fingerprint.machine
         if when_idle:
-            lock.wait_until_idle(self.found.machine, self.deadline, err.print)
-        for flag in condition_flags(self.found.machine, conditions.at_rest()):
+            lock.wait_until_idle(self.platform, machine, self.deadline, err.print)
+        for flag in condition_flags(machine, conditions.at_rest(self.platform)):
             effect = "will not be ranked" if flag.excludes else "may be low"
             err.print(f"Warning: {flag.text}, so the results {effect}. {flag.remedy}")
         err.print(f"The framework's own messages go to {self.worker.log_file}")
-        with conditions.awake():
+        with self.platform.awake():
             yield
 
 
 @contextlib.contextmanager
-def prepare(
-    backend: str, python: str | None, timeout_seconds: float, deadline: float = math.inf
+def prepared(
+    platform: Platform, python: str | None, timeout_seconds: float, deadline: float = math.inf
 ) -> Iterator[Setup]:
     try:
-        with lock.alone(deadline, err.print), TemporaryDirectory(prefix="macbench-") as scratch:
+        with lock.MachineLock(deadline, err.print), TemporaryDirectory(prefix="macbench-") as scratch:
             interpreter = choose(Path(scratch), python)
-            found = fingerprint.take(interpreter.software)
-            doctor.require(found, backend)
-            yield Setup(found, Worker(interpreter, _new_log(), timeout_seconds), backend, deadline)
+            worker = Worker(platform, interpreter, _new_log(), timeout_seconds)
+            yield Setup(platform, platform.fingerprint(interpreter.software), worker, deadline)
     except lock.OutOfTime as error:
         err.print(f"Nothing was measured. {error} Try later, or raise --time-limit.")
         raise typer.Exit(Exit.NOTHING_MEASURED) from error

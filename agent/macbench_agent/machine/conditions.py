@@ -1,18 +1,14 @@
 """The state of the machine around a trial. What cannot be read stays None."""
 
 import contextlib
-import ctypes
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import get_args
 
 import psutil
 
-from macbench_agent.machine import linux, macos, macos_live
-from macbench_agent.machine.nvidia import Card
+from macbench_agent.machine.platforms.base import EnergyMeter, Platform
+from macbench_agent.machine.platforms.nvidia import Card
 from macbench_shared.contract.report import Conditions, Thermal
 
 # The agent looks several times a second, so a gap this long means that it was not running.
@@ -23,69 +19,33 @@ QUIET_MOMENT_SECONDS = 1.0
 MIN_WINDOW_SECONDS = 0.4
 
 
-def power_state() -> tuple[bool | None, bool | None]:
-    """Whether the machine is on mains power, and whether it is in a low-power mode."""
-    if sys.platform == "darwin":
-        capture = macos_live.capture("pmset_batt.txt", "pmset_g.txt")
-        return macos.on_mains(capture), macos.low_power_mode(capture)
-    battery = psutil.sensors_battery() if sys.platform == "win32" or linux.has_battery() else None
-    return battery.power_plugged if battery else None, linux.low_power_mode()
-
-
-def at_rest() -> Conditions:
+def at_rest(platform: Platform) -> Conditions:
     """A half-second look at the machine before anything is measured."""
-    on_mains, low_power = power_state()
+    on_mains, low_power = platform.power_state()
     return Conditions(
         on_mains=on_mains,
         low_power_mode=low_power,
-        thermal=_thermal(None),
+        thermal=platform.thermal(None),
         other_cpu_load=min(psutil.cpu_percent(0.5) / 100, 1.0),
     )
-
-
-@contextlib.contextmanager
-def awake() -> Iterator[None]:
-    """Keep the machine from sleeping. `cat` ends when its input closes, however the agent dies."""
-    if sys.platform == "win32":
-        continuous, system_required = 0x80000000, 0x1
-        ctypes.windll.kernel32.SetThreadExecutionState(continuous | system_required)
-        try:
-            yield
-        finally:
-            ctypes.windll.kernel32.SetThreadExecutionState(continuous)
-        return
-    command = ["systemd-inhibit", "--what=idle:sleep", "--who=macbench", "--why=Measuring"]
-    if sys.platform == "darwin":
-        command = ["/usr/bin/caffeinate", "-i"]
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            stack.enter_context(
-                subprocess.Popen(
-                    [*command, "cat"],
-                    stdin=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
-            )
-        yield
 
 
 class Watch:
     """Follows one worker. It starts no command while the worker is being timed, but for one look
     at a Mac's GPU load."""
 
-    def __init__(self, device: str, card: Card | None) -> None:
-        self._device, self._card = device, card
-        self._power = [power_state()]
+    def __init__(self, platform: Platform, device: str, card: Card | None) -> None:
+        self._platform, self._device, self._card = platform, device, card
+        self._power = [platform.power_state()]
         self._started = self._last_look = time.time()
-        self._swap_at_start = psutil.swap_memory().used
+        self._swap_at_start = platform.swap_bytes()
         self._thermal: set[Thermal | None] = set()
         self._slept = False
         self._gpu_loads: dict[str, float | None] = {}
         self._watts: list[float] = []
         # The clock, and processor seconds used by others, since sampling began.
         self._window: list[tuple[float, float]] = []
-        self._joules: Callable[[], float | None] = lambda: None
+        self._joules: EnergyMeter = lambda: None
         self._sampling_since: float | None = None
         self._mean_watts: float | None = None
         self.swap_growth_bytes = 0
@@ -95,14 +55,13 @@ class Watch:
         now = time.time()
         self._slept |= now - self._last_look > SLEEP_GAP_SECONDS
         self._last_look = now
-        growth = psutil.swap_memory().used - self._swap_at_start
+        growth = self._platform.swap_bytes() - self._swap_at_start
         self.swap_growth_bytes = max(self.swap_growth_bytes, growth)
-        self._thermal.add(_thermal(self._card))
+        self._thermal.add(self._platform.thermal(self._card))
         if now - self._started > QUIET_MOMENT_SECONDS:
             self._read_gpu_load("other")
         with contextlib.suppress(psutil.Error):
-            # On Windows a virtual environment's python.exe only launches the real one.
-            ours = [worker, *(worker.children() if sys.platform == "win32" else ())]
+            ours = self._platform.processes_of(worker)
             if resident := sum(process.memory_info().rss for process in ours):
                 self.peak_memory_bytes = max(self.peak_memory_bytes or 0, resident)
             if self._sampling_since is not None and resident:
@@ -110,11 +69,7 @@ class Watch:
 
     def begin_sampling(self) -> None:
         self._sampling_since = time.monotonic()
-        if card := self._card:
-            before = card.joules()
-            self._joules = lambda: after - before if before and (after := card.joules()) else None
-        elif sys.platform == "darwin":
-            self._joules = macos_live.ChipEnergy(self._device)
+        self._joules = self._platform.energy_meter(self._device, self._card)
 
     def end_sampling(self) -> None:
         if self._sampling_since is None:
@@ -127,7 +82,7 @@ class Watch:
             self._mean_watts = fmean(self._watts)
 
     def conditions(self) -> Conditions:
-        mains, low_power = zip(*self._power, power_state(), strict=True)
+        mains, low_power = zip(*self._power, self._platform.power_state(), strict=True)
         seen = [level for level in get_args(Thermal) if level in self._thermal]
         return Conditions(
             on_mains=min((state for state in mains if state is not None), default=None),
@@ -161,15 +116,5 @@ class Watch:
         return round(min(max(share, 0.0), 1.0), 3)
 
     def _read_gpu_load(self, moment: str) -> None:
-        if self._device != "gpu" or moment in self._gpu_loads:
-            return
-        if self._card:
-            self._gpu_loads[moment] = self._card.load()
-        elif sys.platform == "darwin":
-            self._gpu_loads[moment] = macos.gpu_load(macos_live.capture("ioreg.txt"))
-
-
-def _thermal(card: Card | None) -> Thermal | None:
-    if sys.platform == "darwin":
-        return macos_live.thermal_pressure()
-    return card.thermal() if card else None
+        if self._device == "gpu" and moment not in self._gpu_loads:
+            self._gpu_loads[moment] = self._platform.gpu_load(self._card)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import macbench_shared
 import macbench_workloads
-from macbench_agent.machine.shell import TIMEOUT_SECONDS
+from macbench_agent.machine.platforms.shell import TIMEOUT_SECONDS
 from macbench_shared.contract.machine import Software
 from macbench_shared.errors import UserError
 
@@ -46,7 +46,7 @@ class Interpreter:
     def environment(self) -> dict[str, str]:
         variables = dict(self._importable)
         # TensorFlow stays on the CPU, with only a warning, when it misses one CUDA library.
-        if sys.platform == "linux" and any(n.startswith("nvidia-") for n in self.software.packages):
+        if any(name.startswith("nvidia-") for name in self.software.packages):
             folders = self._ask("macbench_shared.environment", "--cuda-libraries").splitlines()
             folders.append(variables.get("LD_LIBRARY_PATH", ""))
             variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))

@@ -1,15 +1,16 @@
-"""Waiting for this run's turn: until no other run is on the machine, and until it is idle."""
+"""Waiting until no other run is on the machine, and until it is idle."""
 
 import contextlib
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from macbench_agent.machine import conditions
+from macbench_agent.machine.platforms import Platform
 from macbench_shared.analysis.flags import BATTERY, BUSY_CPU, HOT, Flag, condition_flags
 from macbench_shared.contract.machine import Machine
 from macbench_shared.errors import UserError
@@ -23,32 +24,34 @@ class OutOfTime(UserError):
     """The time limit passed before anything could be measured."""
 
 
-@contextlib.contextmanager
-def alone(deadline: float, tell: Callable[[str], None]) -> Iterator[None]:
+class MachineLock:
     """One lock for the machine, whoever the user and wherever their home."""
-    shared = Path("/tmp" if os.name == "posix" else tempfile.gettempdir()) / "macbench.lock"
-    lock = FileLock(os.environ.get("MACBENCH_LOCK_FILE") or shared, mode=0o666)
-    told = False
-    while not lock.is_locked:
+
+    def __init__(self, deadline: float, tell: Callable[[str], None]) -> None:
+        # Not the temporary folder where /tmp exists: macOS gives each user their own.
+        shared = Path("/tmp" if os.name == "posix" else tempfile.gettempdir()) / "macbench.lock"
+        self._lock = FileLock(os.environ.get("MACBENCH_LOCK_FILE") or shared, mode=0o666)
+        self._deadline, self._tell = deadline, tell
+
+    def __enter__(self) -> None:
+        with contextlib.suppress(Timeout):
+            self._lock.acquire(timeout=0)
+            return
+        self._tell("Another macbench run is using this machine. Waiting for it to end.")
         try:
-            lock.acquire(timeout=0.5)
+            self._lock.acquire(timeout=max(self._deadline - time.monotonic(), 0), poll_interval=0.5)
         except Timeout:
-            if time.monotonic() > deadline:
-                raise OutOfTime("Another run kept the machine until the time limit.") from None
-            if not told:
-                tell("Another macbench run is using this machine. Waiting for it to end.")
-            told = True
-    try:
-        yield
-    finally:
-        lock.release()
+            raise OutOfTime("Another run kept the machine until the time limit.") from None
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
 
 
-def wait_until_idle(machine: Machine, deadline: float, tell: Callable[[str], None]) -> None:
+def wait_until_idle(platform: Platform, machine: Machine, deadline: float, tell: Callable[[str], None]) -> None:
     quiet = 0
     told: set[Flag] = set()
     while quiet < QUIET_LOOKS:
-        flags = set(condition_flags(machine, conditions.at_rest())) & {BATTERY, BUSY_CPU, HOT}
+        flags = set(condition_flags(machine, conditions.at_rest(platform))) & {BATTERY, BUSY_CPU, HOT}
         quiet = 0 if flags else quiet + 1
         for flag in flags - told:
             tell(f"Waiting for an idle machine: {flag.text}.")

@@ -1,12 +1,9 @@
 """Whether a case can fit, judged before a worker is started."""
 
-import sys
 from dataclasses import dataclass
 
-import psutil
-
-from macbench_agent.machine import linux
-from macbench_shared.catalogue.workloads import Workload
+from macbench_agent.machine.platforms import Platform
+from macbench_shared.contract.job import Job
 from macbench_shared.contract.machine import Gpu
 
 # A worker that has imported TensorFlow and Keras.
@@ -16,8 +13,6 @@ WEIGHT_COPIES = {"sgd": 2, "momentum": 3, "nesterov": 3, "adam": 4}
 # A card's kernels need less room than the CPU's, on which the suite's figures were taken, and a
 # card that runs out says so cleanly. So a case is refused there only when it is far from fitting.
 CARD_ACTIVATION_SHARE = 0.5
-# macOS compresses other programs on demand, so its "available" understates what a worker can get.
-MACOS_RECLAIMABLE_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -30,16 +25,11 @@ class Fit:
         return self.needed_bytes <= self.room_bytes
 
 
-def judge(workload: Workload, batch_size: int, gpu: Gpu | None, sixteen_bit: bool = False) -> Fit:
-    weights = 4 * workload.parameters * WEIGHT_COPIES[workload.optimizer]
-    activations = workload.bytes_per_sample * batch_size // (2 if sixteen_bit else 1)
+def estimate(platform: Platform, job: Job, gpu: Gpu | None) -> Fit:
+    weights = 4 * job.spec.parameters * WEIGHT_COPIES[job.spec.optimizer]
+    activations = job.spec.bytes_per_sample * job.batch_size
+    if job.settings.precision != "float32":
+        activations //= 2
     if gpu and gpu.memory_bytes and not gpu.unified_memory:
         return Fit(weights + int(activations * CARD_ACTIVATION_SHARE), gpu.memory_bytes)
-    return Fit(RUNTIME_BYTES + weights + activations, _room_bytes())
-
-
-def _room_bytes() -> int:
-    memory = psutil.virtual_memory()
-    if sys.platform == "darwin":
-        return max(memory.available, int(memory.total * MACOS_RECLAIMABLE_SHARE))
-    return min(memory.available, linux.memory_limit_bytes() or memory.available)
+    return Fit(RUNTIME_BYTES + weights + activations, platform.room_bytes())

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import math
-import re
 import signal
 import subprocess
 import time
@@ -16,9 +15,11 @@ import psutil
 
 from macbench_agent.machine.conditions import Watch
 from macbench_agent.machine.interpreter import Interpreter
-from macbench_agent.machine.nvidia import Card
+from macbench_agent.machine.platforms import Platform
+from macbench_agent.machine.platforms.nvidia import Card
 from macbench_agent.machine.redaction import redact
 from macbench_shared.analysis.flags import HEAVY_SWAP_BYTES
+from macbench_shared.catalogue.failures import symptom_in
 from macbench_shared.contract.job import Job
 from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
 from macbench_shared.contract.report import Check, Status, Trial
@@ -29,10 +30,6 @@ LOOK_SECONDS = 0.25
 # A worker whose steps are slow may be silent for this many of them.
 PATIENCE_STEPS = 5
 STOP_SWAP_BYTES = 2 * HEAVY_SWAP_BYTES
-# Metal only prints this, and training goes on with wrong values:
-# https://github.com/tensorflow/tensorflow/issues/57058
-METAL_ERROR = "command buffer exited with error"
-_METAL_OUT_OF_MEMORY = re.compile(r"Insufficient Memory|OutOfMemory")
 
 
 @dataclass
@@ -71,6 +68,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Worker:
+    platform: Platform
     interpreter: Interpreter
     log_file: Path
     timeout_seconds: float
@@ -89,7 +87,7 @@ class Worker:
         variables = dict(self.interpreter.environment)
         if card:
             variables["CUDA_VISIBLE_DEVICES"] = card.selector
-        watch, started = Watch(job.device, card), time.monotonic()
+        watch, started = Watch(self.platform, job.device, card), time.monotonic()
         with (
             self.log_file.open("ab", buffering=0) as log,
             self.log_file.open("rb") as native,
@@ -146,11 +144,8 @@ class Worker:
             watch.look(worker)
             listen({"event": "tick"})
             printed = printed[-2000:] + native.read().decode(errors="replace")
-            if METAL_ERROR in printed:
-                memory = _METAL_OUT_OF_MEMORY.search(printed)
-                outcome.end(
-                    "out_of_memory" if memory else "gpu_error", "A Metal command buffer failed."
-                )
+            if (symptom := symptom_in(printed)) and symptom.fatal:
+                outcome.end(symptom.status, symptom.detail)
             elif outcome.status:
                 break
             elif exit_code is not None:
@@ -175,8 +170,8 @@ def _whole_lines(events: IO[bytes]) -> list[Event]:
 def _death(exit_code: int, printed: str) -> tuple[Status, str]:
     if exit_code == -9:
         return "out_of_memory", "The system killed the worker, as it does when memory runs out."
-    if "std::bad_alloc" in printed:
-        return "out_of_memory", "An allocation failed."
+    if symptom := symptom_in(printed):
+        return symptom.status, symptom.detail
     how = signal.strsignal(-exit_code) if exit_code < 0 else f"exit code {exit_code}"
     last_words = printed.strip().rpartition("\n")[2]
     return "crashed", f"The worker died ({how}). {last_words}"

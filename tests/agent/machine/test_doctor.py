@@ -5,9 +5,10 @@ import pytest
 
 from macbench_agent.machine import doctor
 from macbench_agent.machine.doctor import Trouble
-from macbench_agent.measure import plan
+from macbench_agent.measure.devices import choose_devices
 from macbench_shared.contract.machine import Fingerprint, Gpu, Machine, Software, System
 from macbench_shared.errors import UserError
+from tests.pretend import PretendPlatform
 from tests.programs import agent, printed
 
 STOCK = {"tensorflow": "2.19.1", "keras": "3.16.0"}
@@ -44,29 +45,31 @@ def setup(packages, gpu=None, os="macos", python="3.12.1", rosetta=False, builds
     ],
 )
 def test_each_broken_set_up_gets_its_remedy(found, code, remedy):
-    first = doctor.diagnose(found, Trouble())[0]
+    first = doctor.diagnose(PretendPlatform(), found, Trouble())[0]
     assert (first.code, remedy in first.remedy) == (code, True)
 
 
 @pytest.mark.parametrize("found", [setup(METAL, APPLE), setup(CUDA, CARD, "linux")])
 def test_a_healthy_set_up_has_findings_only_if_the_import_shows_them(found):
-    assert doctor.diagnose(found, Trouble(gpus=1)) == []
-    seen = doctor.diagnose(found, Trouble(gpus=0, unused_instructions="AVX2 FMA"))
+    assert doctor.diagnose(PretendPlatform(), found, Trouble(gpus=1)) == []
+    seen = doctor.diagnose(PretendPlatform(), found, Trouble(gpus=0, unused_instructions="AVX2 FMA"))
     assert [finding.code for finding in seen] == ["gpu-unseen", "unused-instructions"]
 
 
 def test_a_device_that_a_back_end_cannot_use_is_one_line():
     with pytest.raises(UserError, match=r"jax cannot use this GPU.*--backend torch"):
-        plan.choose_devices("gpu", setup(METAL, APPLE), "jax")
-    assert plan.choose_devices(None, setup(METAL, APPLE)).indexes == (0, None)
+        choose_devices("gpu", setup(METAL, APPLE), "jax")
+    assert choose_devices(None, setup(METAL, APPLE), "tensorflow").indexes == (0, None)
 
 
+@pytest.mark.command
 def test_doctor_works_when_tensorflow_kills_python(tmp_path):
     (tmp_path / "keras.py").write_text("import os; os.write(2, b'bad /opt/lib.so'); os._exit(7)")
     findings = printed(agent("doctor", "--json", PYTHONPATH=tmp_path, code=1))
     assert "ended Python (code 7) bad <path>" in findings[0]["message"]
 
 
+@pytest.mark.command
 def test_an_environment_without_the_framework_is_explained(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     bare = ("--python", tmp_path / "bare/bin/python")

@@ -1,0 +1,14 @@
+"""One class for each operating system. Nothing else in the agent asks which one this is."""
+
+import sys
+
+from macbench_agent.machine.platforms.base import Platform
+from macbench_agent.machine.platforms.linux import Linux
+from macbench_agent.machine.platforms.macos import MacOS
+from macbench_agent.machine.platforms.windows import Windows
+
+__all__ = ["Platform", "current"]
+
+
+def current() -> Platform:
+    return MacOS() if sys.platform == "darwin" else Windows() if sys.platform == "win32" else Linux()

@@ -1,0 +1,122 @@
+"""macOS: the few calls that need a real Mac. `parsing` reads what they return."""
+
+import ctypes
+import json
+import platform
+import re
+from typing import Any
+
+import psutil
+
+from macbench_agent.machine.platforms.base import EnergyMeter, Platform
+from macbench_agent.machine.platforms.macos import parsing
+from macbench_agent.machine.platforms.nvidia import Card
+from macbench_shared.contract.machine import Fingerprint, Gpu, Software
+from macbench_shared.contract.report import Thermal
+
+COMMANDS = {
+    "system_profiler.json": "/usr/sbin/system_profiler -json SPHardwareDataType SPDisplaysDataType",
+    "sysctl.txt": "/usr/sbin/sysctl hw machdep.cpu.brand_string vm.swapusage"
+    " kern.hv_vmm_present sysctl.proc_translated",
+    "sw_vers.txt": "/usr/bin/sw_vers",
+    "pmset_g.txt": "/usr/bin/pmset -g",
+    "pmset_batt.txt": "/usr/bin/pmset -g batt",
+    "ioreg.txt": "/usr/sbin/ioreg -r -d 1 -w 0 -c AGXAccelerator",
+}
+# Allow-lists. All else is dropped as it is read: serials, UUIDs, monitors, names of programs.
+_PROFILER_KEYS = re.compile(
+    r"chip_type|cpu_type|machine_(model|name)|number_processors|physical_memory"
+    r"|sppci_(model|cores)|spdisplays_(vendor|vram|mtlgpufamilysupport|metalfamily)"
+)
+_LINES = {
+    "sysctl.txt": r"hw\.(model|memsize|(physical|logical)cpu|nperflevels|optional\.arm64"
+    r"|perflevel\d+\.(name|physicalcpu)):|machdep\.cpu\.brand_string:|vm\.swapusage:"
+    r"|kern\.hv_vmm_present:|sysctl\.proc_translated:",
+    "sw_vers.txt": r"(Product|Build)",
+    "pmset_g.txt": r"\s*(low)?powermode\s",
+    "pmset_batt.txt": r"Now drawing from",
+    "ioreg.txt": r'[\s|]*"(model|gpu-core-count|PerformanceStatistics)" =',
+}
+_THERMAL_KEY = b"com.apple.system.thermalpressurelevel"
+# The levels of libkern/OSThermalNotification.h.
+_THERMAL: tuple[Thermal, ...] = ("nominal", "moderate", "heavy", "critical", "critical")
+# macOS compresses other programs on demand, so its "available" understates what a worker can get.
+RECLAIMABLE_SHARE = 0.7
+
+
+class MacOS(Platform):
+    awake_command = ("/usr/bin/caffeinate", "-i")
+    # py-cpuinfo can hang under Rosetta, and no framework's CPU kernels gain from bfloat16 here.
+    has_bfloat16 = False
+
+    def fingerprint(self, software: Software | None = None) -> Fingerprint:
+        return parsing.fingerprint(self.capture()).model_copy(update={"software": software})
+
+    def capture(self, *files: str) -> parsing.Capture:
+        """Of these commands, or of all. One that failed is left out."""
+        outputs = {name: self.output_of(*COMMANDS[name].split()) for name in files or COMMANDS}
+        return {name: kept for name, text in outputs.items() if (kept := redact(name, text))}
+
+    def hardware_identity(self) -> str:
+        registry = self.output_of("/usr/sbin/ioreg", "-rd1", "-c", "IOPlatformExpertDevice")
+        uuid = re.search(r'"IOPlatformUUID" = "(.+)"', registry)
+        return uuid[1] if uuid else platform.node()
+
+    def power_state(self) -> tuple[bool | None, bool | None]:
+        capture = self.capture("pmset_batt.txt", "pmset_g.txt")
+        return parsing.on_mains(capture), parsing.low_power_mode(capture)
+
+    def gpu_features(self, gpu: Gpu) -> set[str]:
+        return {"bfloat16"}
+
+    def gpu_load(self, card: Card | None) -> float | None:
+        return parsing.gpu_load(self.capture("ioreg.txt"))
+
+    def room_bytes(self) -> int:
+        memory = psutil.virtual_memory()
+        return max(memory.available, int(memory.total * RECLAIMABLE_SHARE))
+
+    def thermal(self, card: Card | None) -> Thermal | None:
+        system = ctypes.CDLL("/usr/lib/libSystem.B.dylib")
+        token, level = ctypes.c_int(), ctypes.c_uint64()
+        if system.notify_register_check(_THERMAL_KEY, ctypes.byref(token)):
+            return None
+        failed = system.notify_get_state(token, ctypes.byref(level))
+        system.notify_cancel(token)
+        return None if failed or level.value >= len(_THERMAL) else _THERMAL[level.value]
+
+    def energy_meter(self, device: str, card: Card | None) -> EnergyMeter:
+        """By Apple's own model of the chip."""
+        try:
+            from zeus_apple_silicon import AppleEnergyMonitor
+
+            monitor = AppleEnergyMonitor()
+            monitor.begin_window("trial")
+        except (ImportError, RuntimeError):
+            return lambda: None
+
+        def joules() -> float | None:
+            try:
+                used = monitor.end_window("trial")
+            except RuntimeError:
+                return None
+            # Some systems report zero for a part. A total without it would flatter the machine.
+            if not (used.cpu_total_mj and (used.gpu_mj or device == "cpu")):
+                return None
+            return float(used.cpu_total_mj + (used.gpu_mj or 0) + (used.dram_mj or 0)) / 1000
+
+        return joules
+
+
+def redact(name: str, text: str) -> str:
+    if name in _LINES:
+        return "".join(f"{line}\n" for line in text.splitlines() if re.match(_LINES[name], line))
+    try:
+        sections: dict[str, list[dict[str, Any]]] = json.loads(text)
+    except ValueError:
+        return ""
+    kept = {
+        section: [{k: v for k, v in item.items() if _PROFILER_KEYS.fullmatch(k)} for item in items]
+        for section, items in sections.items()
+    }
+    return json.dumps(kept, indent=2)

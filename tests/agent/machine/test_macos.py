@@ -1,0 +1,98 @@
+"""The fixtures written here are synthetic. Real Macs' captures are not part of the project."""
+
+import json
+import re
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from macbench_agent.machine import captures
+from macbench_agent.machine.platforms import macos
+from macbench_agent.machine.platforms.macos import parsing
+from macbench_agent.machine.platforms.shell import text_of
+from macbench_shared.contract.machine import GIB
+
+IDENTIFIERS = re.compile("FAKE|00000000-|DELL|powerd")
+
+
+def test_real_macs_captures_replay_to_their_true_facts(shared):
+    folders = [folder for folder in shared.glob("machines/*/") if "nvidia" not in folder.name]
+    assert folders
+    for folder in folders:
+        check_capture(folder)
+
+
+def check_capture(folder):
+    output = captures.replay(folder).model_dump_json()
+    assert not IDENTIFIERS.search(output)
+    machine, system = json.loads(output)["machine"], json.loads(output)["system"]
+    capture = {name: text for name in macos.COMMANDS if (text := text_of(folder / name))}
+    found = {
+        "chip": machine["chip"],
+        "cpu_cores": machine["cpu_cores"],
+        "cpu_core_split": machine["cpu_tiers"],
+        "gpu_cores": machine["gpus"][0]["cores"] if machine["gpus"] else None,
+        "memory_gib": machine["memory_bytes"] and machine["memory_bytes"] / GIB,
+        "virtual": machine["virtual"],
+        "rosetta": machine["rosetta"],
+        "macos": system["os_version"],
+        "on_ac_power": parsing.on_mains(capture),
+        "low_power_mode": parsing.low_power_mode(capture),
+    }
+    expected = json.loads((folder / "expected.json").read_text())
+    unknown = dict.fromkeys(expected["true_but_not_in_capture"])
+    assert found == {name: (expected | unknown).get(name) for name in found}, folder.name
+
+    redacted = {name: macos.redact(name, text) for name, text in capture.items()}
+    assert not IDENTIFIERS.search("".join(redacted.values()))
+    assert parsing.fingerprint(redacted) == parsing.fingerprint(capture)
+
+
+def hardware(macos_version, **fields):
+    profile = json.dumps({"SPHardwareDataType": [fields]})
+    return {"system_profiler.json": profile, "sw_vers.txt": f"ProductVersion: {macos_version}"}
+
+
+@pytest.mark.parametrize(
+    ("version", "chip", "processors", "tiers"),
+    [
+        ("15.1", "Apple M2", "proc 8:4:4", {"performance": 4, "efficiency": 4}),
+        ("26.1", "Apple M5", "proc 10:4:6:0", {"super": 4, "efficiency": 6}),
+        ("26.1", "Apple M5 Max", "proc 18:6:0:12", {"super": 6, "performance": 12}),
+        ("27.0", "Apple M2 Pro", "proc 12:0:8:4", {"performance": 8, "efficiency": 4}),
+        ("31.0", "Apple M9", "proc 12:2:4:6", None),
+    ],
+)
+def test_core_tiers_follow_the_order_of_each_macos(version, chip, processors, tiers):
+    capture = hardware(version, chip_type=chip, number_processors=processors)
+    assert parsing.fingerprint(capture).machine.cpu_tiers == tiers
+
+
+def test_a_future_chip_and_tier_are_kept_by_name():
+    sysctl = "machdep.cpu.brand_string: Apple M12 Extreme\nhw.perflevel0.name: Hyper\n"
+    found = parsing.fingerprint({"sysctl.txt": sysctl + "hw.perflevel0.physicalcpu: 9"}).machine
+    assert (found.chip, found.gpus[0].name) == ("Apple M12 Extreme",) * 2
+    assert found.cpu_tiers == {"hyper": 9}
+
+
+def test_rosetta_is_not_taken_for_a_virtual_machine():
+    sysctl = "machdep.cpu.brand_string: VirtualApple @ 2.50GHz\nsysctl.proc_translated: 1"
+    found = parsing.fingerprint({"sysctl.txt": sysctl}).machine
+    assert (found.rosetta, found.virtual, found.chip) == (True, False, None)
+
+
+def test_a_macs_power_state_is_read_or_stays_unknown():
+    spoiled = {"pmset_batt.txt": "Now drawing from 'Battery Power'", "pmset_g.txt": " powermode  1"}
+    assert (parsing.on_mains(spoiled), parsing.low_power_mode(spoiled)) == (False, True)
+    assert parsing.low_power_mode({"pmset_g.txt": " powermode  2"}) is False
+    assert (parsing.on_mains({}), parsing.low_power_mode({}), parsing.gpu_load({})) == (None,) * 3
+
+
+@pytest.mark.parametrize(("cpu", "gpu", "joules"), [(2000, 5000, 8.0), (0, 5000, None)])
+def test_apples_energy_is_unknown_when_a_part_reads_zero(monkeypatch, cpu, gpu, joules):
+    used = SimpleNamespace(cpu_total_mj=cpu, gpu_mj=gpu, dram_mj=1000)
+    monitor = SimpleNamespace(begin_window=lambda _: None, end_window=lambda _: used)
+    zeus = SimpleNamespace(AppleEnergyMonitor=lambda: monitor)
+    monkeypatch.setitem(sys.modules, "zeus_apple_silicon", zeus)
+    assert macos.MacOS().energy_meter("gpu", None)() == joules

@@ -1,0 +1,100 @@
+"""Pretend machines. They are the real platforms, with scripted answers from the system."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+
+import pynvml
+
+from macbench_agent.machine.platforms import Platform
+from macbench_agent.machine.platforms.linux import Linux
+from macbench_agent.machine.platforms.nvidia import Driver
+from macbench_shared.contract.machine import GIB, Fingerprint, Machine, System
+
+
+class PretendPlatform(Platform):
+    """A quiet Linux desktop. Any attribute or method can be given by name."""
+
+    synthetic = uses_glibc = True
+    has_bfloat16 = False
+    awake_command = ()
+    gpus = ()
+
+    def __init__(self, **answers):
+        self.nvidia = Driver(Nvml([]))
+        vars(self).update(answers)
+
+    def fingerprint(self, software=None):
+        machine = Machine(chip="Pretend", cpu_cores=2, memory_bytes=16 * GIB, gpus=tuple(self.gpus))
+        return Fingerprint(machine=machine, system=System(os="linux"), software=software)
+
+    def hardware_identity(self):
+        return "pretend"
+
+    def power_state(self):
+        return True, False
+
+    def swap_bytes(self):
+        return 0
+
+
+class PretendLinux(Linux):
+    """The files under `root`, with lscpu's output beside them as lscpu.txt."""
+
+    synthetic = True
+    awake_command = ()
+
+    def __init__(self, root, cards=(), processor=None, **answers):
+        self.root, self.nvidia = Path(root), Driver(Nvml(list(cards)))
+        self._processor = processor or {"arch": "X86_64", "brand_raw": "Pretend", "flags": ["fpu"]}
+        vars(self).update(answers)
+
+    def output_of(self, *command):
+        return self._read("lscpu.txt") if command == ("lscpu",) else json.dumps(self._processor)
+
+
+def refusal(name):
+    return pynvml.NVMLError(getattr(pynvml, f"NVML_ERROR_{name}"))
+
+
+def card(name, mebibytes, capability=(8, 9), **answers):
+    """What NVML says of one card, by the name of each call after `nvmlDeviceGet`."""
+    memory = SimpleNamespace(total=mebibytes * 2**20)
+    return {"Name": name, "MemoryInfo": memory, "CudaComputeCapability": capability} | answers
+
+
+@dataclass
+class Nvml:
+    """A scripted NVML. A call that is not scripted is refused, as the real one may."""
+
+    cards: list[dict]
+    system: dict = field(default_factory=lambda: {"nvmlSystemGetDriverVersion": "580.95"})
+
+    def __getattr__(self, call):
+        def answer(*arguments):
+            value = self._value(call, *arguments)
+            value = value(*arguments[1:]) if callable(value) else value
+            if isinstance(value, Exception):
+                raise value
+            return value
+
+        return answer
+
+    def _value(self, call, handle=None, *_):
+        if not self.cards:
+            return self.system.get("nvmlInit", refusal("LIBRARY_NOT_FOUND"))
+        if call == "nvmlDeviceGetCount":
+            return len(self.cards)
+        if call == "nvmlDeviceGetHandleByIndex":
+            return {"UUID": f"GPU-{handle}abc"} | self.cards[handle]
+        if handle is None:
+            return self.system.get(call)
+        return handle.get(call.removeprefix("nvmlDeviceGet"), refusal("NOT_SUPPORTED"))
+
+
+def lay_out(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
