@@ -35,6 +35,9 @@ class PretendPlatform(Platform):
     def power_state(self):
         return True, False
 
+    def cpu_load(self):
+        return 0.0
+
     def swap_bytes(self):
         return 0
 

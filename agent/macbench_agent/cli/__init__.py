@@ -26,7 +26,7 @@ for command in (
 
 @app.callback()
 def choose_platform(context: typer.Context) -> None:
-    """Every command finds the `Platform` in its context. A rehearsal has put a pretend one there."""
+    """Every command finds the `Platform` in its context, where a rehearsal puts a pretend one."""
     from macbench_agent.machine import platforms
 
     context.obj = context.obj or platforms.current()

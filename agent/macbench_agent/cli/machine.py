@@ -63,8 +63,8 @@ def doctor(
     as_json: options.Json = False,
 ) -> None:
     """Explain what is wrong with the set-up, and how to mend it."""
-    from macbench_agent.machine import doctor as diagnosis
     from macbench_agent.machine import captures
+    from macbench_agent.machine import doctor as diagnosis
     from macbench_agent.machine.interpreter import choose
     from macbench_shared.analysis.narrative import machine_line
 

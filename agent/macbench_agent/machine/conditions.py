@@ -26,7 +26,7 @@ def at_rest(platform: Platform) -> Conditions:
         on_mains=on_mains,
         low_power_mode=low_power,
         thermal=platform.thermal(None),
-        other_cpu_load=min(psutil.cpu_percent(0.5) / 100, 1.0),
+        other_cpu_load=platform.cpu_load(),
     )
 
 
@@ -37,7 +37,7 @@ class Watch:
     def __init__(self, platform: Platform, device: str, card: Card | None) -> None:
         self._platform, self._device, self._card = platform, device, card
         self._power = [platform.power_state()]
-        self._started = self._last_look = time.time()
+        self._started = self._last_look = platform.now()
         self._swap_at_start = platform.swap_bytes()
         self._thermal: set[Thermal | None] = set()
         self._slept = False
@@ -52,7 +52,7 @@ class Watch:
         self.peak_memory_bytes: int | None = None
 
     def look(self, worker: psutil.Process) -> None:
-        now = time.time()
+        now = self._platform.now()
         self._slept |= now - self._last_look > SLEEP_GAP_SECONDS
         self._last_look = now
         growth = self._platform.swap_bytes() - self._swap_at_start

@@ -47,11 +47,17 @@ class MachineLock:
         self._lock.release()
 
 
-def wait_until_idle(platform: Platform, machine: Machine, deadline: float, tell: Callable[[str], None]) -> None:
+def wait_until_idle(
+    platform: Platform, machine: Machine, deadline: float, tell: Callable[[str], None]
+) -> None:
     quiet = 0
     told: set[Flag] = set()
     while quiet < QUIET_LOOKS:
-        flags = set(condition_flags(machine, conditions.at_rest(platform))) & {BATTERY, BUSY_CPU, HOT}
+        flags = set(condition_flags(machine, conditions.at_rest(platform))) & {
+            BATTERY,
+            BUSY_CPU,
+            HOT,
+        }
         quiet = 0 if flags else quiet + 1
         for flag in flags - told:
             tell(f"Waiting for an idle machine: {flag.text}.")

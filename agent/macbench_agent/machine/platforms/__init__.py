@@ -11,4 +11,6 @@ __all__ = ["Platform", "current"]
 
 
 def current() -> Platform:
-    return MacOS() if sys.platform == "darwin" else Windows() if sys.platform == "win32" else Linux()
+    return (
+        MacOS() if sys.platform == "darwin" else Windows() if sys.platform == "win32" else Linux()
+    )

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -30,6 +31,8 @@ class Platform(ABC):
     # Keeps the machine awake for as long as the command that follows it runs.
     awake_command: tuple[str, ...]
     output_of = staticmethod(shell.output_of)
+    # A clock that goes on while the machine sleeps.
+    now = staticmethod(time.time)
 
     @abstractmethod
     def fingerprint(self, software: Software | None = None) -> Fingerprint: ...
@@ -73,6 +76,10 @@ class Platform(ABC):
         """What tuning may try. TF32 and bfloat16 came with Ampere, compute capability 8."""
         since_ampere = {"tf32", "bfloat16"} if float(gpu.compute_capability or 0) >= 8 else set()
         return {"xla", "dynamic_loss_scale"} | since_ampere
+
+    def cpu_load(self) -> float:
+        """Over the next half second."""
+        return min(psutil.cpu_percent(0.5) / 100, 1.0)
 
     def gpu_load(self, card: Card | None) -> float | None:
         return card.load() if card else None

@@ -66,7 +66,10 @@ class Linux(Platform):
     def power_state(self) -> tuple[bool | None, bool | None]:
         battery = psutil.sensors_battery() if self._has_battery() else None
         profile = self._read("sys/firmware/acpi/platform_profile")
-        return battery.power_plugged if battery else None, profile == "low-power" if profile else None
+        return (
+            battery.power_plugged if battery else None,
+            profile == "low-power" if profile else None,
+        )
 
     def has_driverless_card(self) -> bool:
         return not self.nvidia.version and any(
