@@ -1,0 +1,102 @@
+"""What the release wrote opens whole. `freeze.py` made it."""
+
+import json
+from base64 import b64decode
+
+import pytest
+
+from macbench_agent.measure import journal
+from macbench_agent.measure.tuning import Choice
+from macbench_agent.reports import archive, identity, settings
+from macbench_shared.contract.envelope import public_key_of
+from tests.released.conftest import FROZEN, frozen_report
+
+NAMES = sorted(file.stem for file in (FROZEN / "reports").iterdir())
+GONE = {"hidden": 404, "banned": 404, "withdrawn": 410}
+
+
+def contains(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and contains(whole[key], part[key]) for key in part)
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(contains, whole, part))
+    return whole == part
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_report_opens_with_every_value_and_its_signed_bytes(name):
+    signed, stored = frozen_report(name), (FROZEN / "reports" / f"{name}.json").read_bytes()
+    written = json.loads(b64decode(json.loads(stored)["payload"]))
+    assert signed.envelope == stored
+    assert signed.report.started_at.isoformat() == written.pop("started_at").replace("Z", "+00:00")
+    del written["schema_version"]
+    assert contains(signed.report.model_dump(mode="json"), written)
+
+
+def test_a_home_folder_keeps_its_settings_key_outbox_tuning_and_unfinished_run(old_home):
+    real, owner = frozen_report("real-cpu"), settings.load()
+    assert (owner.server, owner.token) == ("https://bench.example.org", "the lab's upload token")
+    assert public_key_of(identity.signing_key()) == real.report.public_key
+    assert (owner.label, owner.membership(real.report.public_key)) == ("Bench 1", real.report.group)
+    assert [(each.file.stem, each.server) for each in archive.waiting()] == [
+        (real.id, owner.server)
+    ]
+    unfinished = journal.read()
+    assert unfinished.repeat == 3
+    assert archive.history(real.report.public_key)[0] == real
+    (remembered,) = (old_home / "tuning").iterdir()
+    choice = Choice.model_validate_json(remembered.read_bytes())
+    assert choice.settings == real.report.results[1].settings
+
+
+def assert_whole(server):
+    for name in NAMES:
+        signed = frozen_report(name)
+        answer = server.http.get(f"/api/v1/reports/{signed.id}")
+        assert answer.status_code == GONE.get(name, 200), name
+        assert name in GONE or answer.content == signed.envelope
+    for command, printed in json.loads((FROZEN / "decided.json").read_text()).items():
+        lines = server.operate(command).stdout.splitlines()
+        for old, new in zip(printed.splitlines(), lines, strict=True):
+            assert new.split("\t")[: old.count("\t") + 1] == old.split("\t")
+    assert server.upload(frozen_report("banned").envelope).status_code == 403
+    assert server.upload(frozen_report("withdrawn").envelope).status_code == 410
+    assert {row["machine"]: row["reports"] for row in server.get("fleet/lab")} == {
+        "Bench 1": 1,
+        "Studio": 2,
+    }
+    assert 3500 in [row["price"] for row in server.get("value", workload="cifar10-cnn")]
+    assert "synthetic" in [row["source"] for row in server.get("published", workload="vgg16")]
+    assert_same_standings(server)
+
+
+def assert_same_standings(server):
+    """On the card, where no later correction applies."""
+
+    def figures(rows):
+        return {
+            (row["workload"], row["machines"]): row["samples_per_second"] or row["score_gflops"]
+            for row in rows
+            if row["vendor"] == "NVIDIA"
+        }
+
+    released = figures(json.loads((FROZEN / "snapshot/standings.json").read_text()))
+    assert len(released) == 10
+    assert figures(server.get("leaderboard", framework="all")) == pytest.approx(released)
+
+
+@pytest.mark.server
+def test_a_database_keeps_its_reports_holds_decisions_group_and_prices(old_data):
+    assert_whole(old_data)
+
+
+def test_a_backup_restores_whole(server):
+    server.operate("restore", FROZEN / "backup")
+    assert_whole(server)
+
+
+def test_a_snapshot_rebuilds_its_standings(server):
+    count = len(list((FROZEN / "snapshot/reports").iterdir()))
+    assert f"{count} new" in server.operate("import", FROZEN / "snapshot").stdout
+    assert_same_standings(server)
+    assert len(server.get("fleet/lab")) == 2
