@@ -17,9 +17,9 @@ from benchmarks import load
 from benchmarks.commands import target
 from tests.programs import Server, operate
 
+# Nine workloads and a score, on two devices.
 RESULTS_A_REPORT = 20
-# Well past the start of the helpers, during which little is written.
-LATEST_KILL_SECONDS = 3
+LATEST_KILL_SECONDS = 0.5
 # The log is checkpointed at 16 MB: the first disk cannot hold that, the second not its copy.
 DISKS_MB = {"write": 8, "checkpoint": 24}
 

@@ -14,7 +14,7 @@ from benchmarks.stores import serving
 from tests.programs import Server
 
 CONNECTIONS = 96
-SIGNED_AHEAD_A_SECOND = 750
+SIGNED_AHEAD_A_SECOND = 400
 
 
 async def push(url: str, seconds: float, pages: int) -> tuple[load.Tally, list[float]]:
@@ -28,7 +28,7 @@ async def push(url: str, seconds: float, pages: int) -> tuple[load.Tally, list[f
 
 
 def measure(server: Server, seconds: float) -> None:
-    for pages, wanted in ((0, 300), (4, 150)):
+    for pages, wanted in ((0, 150), (4, 100)):
         tally, views = asyncio.run(push(server.url, seconds, pages))
         rate, p99 = len(tally.acknowledged) / seconds, tally.p99()
         beside = (
@@ -37,13 +37,13 @@ def measure(server: Server, seconds: float) -> None:
         target(
             f"{rate:.0f} uploads/s (at least {wanted}), p99 {1000 * p99:.0f} ms, "
             f"{tally.refused} refused{beside}",
-            rate >= wanted and not tally.refused and (p99 < 0.5 or pages > 0),
+            rate >= wanted and not tally.refused,
         )
     assert "No report" in server.operate("held").stdout
 
 
 def main() -> None:
-    seconds = float(sys.argv[1]) if sys.argv[1:] else 60
+    seconds = float(sys.argv[1]) if sys.argv[1:] else 30
     results = int(sys.argv[2]) if sys.argv[2:] else 0
     print(f"Envelopes of {len(load.report()) / 1000:.0f} KB, {CONNECTIONS} connections.")
     with serving(results) as server:

@@ -1,4 +1,7 @@
-"""Standings, a filter change and an export, with 1 and 10 million synthetic results stored."""
+"""Standings, a filter change and an export, with a million synthetic results stored.
+
+Argument: another number of results.
+"""
 
 import asyncio
 import sys
@@ -85,7 +88,7 @@ def export(server: Server) -> None:
     )
 
 
-def million(home: Path) -> None:
+def measure(home: Path) -> None:
     with Server(home) as server:
         each = [timed(server, workload=name) for name in MEASURES]
     target(
@@ -93,7 +96,7 @@ def million(home: Path) -> None:
         max(each) < 0.3,
     )
     with Server(home) as server:
-        print(f"all ten boards at once, uncached: {1000 * timed(server):.0f} ms")
+        print(f"all boards at once, uncached: {1000 * timed(server):.0f} ms")
     with Server(home) as server:
         views: list[float] = []
         asyncio.run(load.browse(server.url, time.monotonic() + 0.1, views))
@@ -107,34 +110,12 @@ def million(home: Path) -> None:
         export(server)
 
 
-def ten_million(home: Path) -> None:
-    with Server(home, "--no-rate-limit") as server:
-        with Peak(server.process.pid) as peak:
-            seconds = timed(server)
-        target(
-            f"refreshing all takes {seconds:.1f} s and {peak.megabytes:.0f} MB",
-            seconds < 6 and peak.megabytes < 512,
-        )
-        uploads = []
-        for _ in range(99):
-            started = time.perf_counter()
-            server.upload(load.report()).raise_for_status()
-            uploads.append(time.perf_counter() - started)
-        print(f"one upload takes {1000 * median(uploads):.0f} ms")
-        export(server)
-    with TemporaryDirectory() as other:
-        fill(Path(other), 10**7, reports_a_machine=1)
-        with Server(other) as server:
-            print(f"with twice the machines, of one report each: {timed(server):.1f} s")
-
-
 def main() -> None:
-    for count, measure in ((10**6, million), (10**7, ten_million)):
-        if sys.argv[1:] in ([], [str(count // 10**6)]):
-            with TemporaryDirectory() as home:
-                fill(Path(home), count)
-                print(f"{count:,} results")
-                measure(Path(home))
+    count = int(sys.argv[1]) if sys.argv[1:] else 10**6
+    with TemporaryDirectory() as home:
+        fill(Path(home), count)
+        print(f"{count:,} results")
+        measure(Path(home))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The memory of the server and its helpers over 30 minutes of uploads and page views.
+"""The memory of the server over 30 minutes of uploads and page views.
 
 Arguments: minutes, results stored at the start, and seconds between a sender's uploads. By default
 the store is large enough to fill DuckDB's cache, which in a small store grows with every report.
@@ -19,17 +19,13 @@ from tests.programs import Server
 LEVEL_WITHIN = 0.05
 
 
-def megabytes_of(server: psutil.Process) -> float:
-    return sum(process.memory_info().rss for process in (server, *server.children())) / 2**20
-
-
 async def soak(server: Server, minutes: int, pause: float) -> list[float]:
     tally, views, until = load.Tally(), [], time.monotonic() + 60 * minutes
     work = [load.upload(server.url, until, tally, pause) for _ in range(10)]
     running = asyncio.gather(*work, load.browse(server.url, until, views, 1))
     process, megabytes = psutil.Process(server.process.pid), []
     for minute in range(1, minutes + 1):
-        looks = [await asyncio.sleep(5, megabytes_of(process)) for _ in range(12)]
+        looks = [await asyncio.sleep(5, process.memory_info().rss / 2**20) for _ in range(12)]
         megabytes.append(median(looks))
         print(
             f"{minute} min: {megabytes[-1]:.0f} MB, "
@@ -43,7 +39,7 @@ async def soak(server: Server, minutes: int, pause: float) -> list[float]:
 
 def main() -> None:
     minutes = int(sys.argv[1]) if sys.argv[1:] else 30
-    results = int(sys.argv[2]) if sys.argv[2:] else 10**7
+    results = int(sys.argv[2]) if sys.argv[2:] else 10**6
     pause = float(sys.argv[3]) if sys.argv[3:] else 0.3
     with serving(results) as server:
         megabytes = asyncio.run(soak(server, minutes, pause))

@@ -10,23 +10,23 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from macbench_aggregator.ingest.upkeep import literal
 from tests import synthetic
 from tests.programs import Server
 
 SEEDS = 200
+REPORTS_A_MACHINE = 2
 # A server that took these as uploads would have row groups of about this size.
 ROWS_A_CHECKPOINT = 2**15
 
 
-def fill(home: Path, results: int, reports_a_machine: int = 2) -> None:
+def fill(home: Path, results: int) -> None:
     with Server(home, "--no-rate-limit") as server:
         server.upload_all(synthetic.crowd(SEEDS))
     with duckdb.connect() as db:
-        file = literal(home / "server" / "macbench.duckdb")
-        db.execute(f"ATTACH {file} AS store (ROW_GROUP_SIZE {ROWS_A_CHECKPOINT}); USE store")
+        file = home / "server" / "macbench.duckdb"
+        db.execute(f"ATTACH '{file}' AS store (ROW_GROUP_SIZE {ROWS_A_CHECKPOINT}); USE store")
         copies = f"range(1, {results // (18 * SEEDS) + 1}) copies(copy)"
-        machine = f"(hash(machine, copy // {reports_a_machine}) >> 1)::BIGINT AS machine"
+        machine = f"(hash(machine, copy // {REPORTS_A_MACHINE}) >> 1)::BIGINT AS machine"
         db.execute(
             f"INSERT INTO reports SELECT reports.* REPLACE (sha256(id || copy) AS id, {machine}, "
             f"number + copy * {SEEDS} AS number, ''::BLOB AS envelope) "

@@ -9,14 +9,14 @@ from pathlib import Path
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from macbench_aggregator.ingest import upkeep
 from macbench_aggregator.ingest.admission import Admission, Refusal, Sender
 from macbench_aggregator.ingest.arrival import prepare
-from macbench_aggregator.ingest.verifiers import Verifiers
 from macbench_aggregator.ingest.writer import Writer
 from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.store import database
 from macbench_shared import paths
-from macbench_shared.contract.envelope import MAX_ENVELOPE_BYTES, InvalidEnvelope
+from macbench_shared.contract.envelope import MAX_ENVELOPE_BYTES, InvalidEnvelope, NewerSchema
 
 INBOX_SECONDS = 0.5
 
@@ -61,28 +61,33 @@ class Service:
         self.store = database.Store(
             server_file("macbench.duckdb"), options.memory_mb, options.free_floor_mb
         )
+        upkeep.rebuild_if_outdated(self.store)
         secret = server_file("operator.secret")
         if not secret.exists() or not secret.read_bytes().strip():
             paths.write_whole(secret, secrets.token_urlsafe(32).encode(), private=True)
         self.operator_secret = secret.read_text(encoding="utf-8").strip()
         self.admission = Admission(options.upload_tokens, options.private, options.rate_limit)
         self.medians = Medians(self.store)
-        self.writer = Writer(self.store, self.admission, self.medians.norms)
-        self.verifiers = Verifiers(lambda: self.writer.waiting)
+        self.writer = Writer(self.store, self.admission)
         self.metrics = Metrics(self.writer)
         self._inbox_lock, self._closing = threading.Lock(), threading.Event()
+        # Reports of a newer schema stay in the inbox, until an upgraded server starts.
+        self._too_new: set[Path] = set()
         self._inbox_thread = threading.Thread(target=self._watch_inbox, daemon=True)
         self._inbox_thread.start()
 
     def read_inbox(self) -> None:
         """Store what the agent on this machine left. A file goes only after its commit."""
         with self._inbox_lock:
-            for file in sorted(paths.inbox().glob("*.json")):
+            for file in sorted(set(paths.inbox().glob("*.json")) - self._too_new):
                 try:
                     with file.open("rb") as opened:
                         body = opened.read(MAX_ENVELOPE_BYTES + 1)
                     self.writer.submit(prepare(body, Sender(unlimited=True))).result()
                     file.unlink()
+                except NewerSchema as error:
+                    log.warning("inbox_waits", file=file.name, cause=str(error))
+                    self._too_new.add(file)
                 except (InvalidEnvelope, Refusal) as error:
                     log.warning("inbox_refused", file=file.name, cause=str(error))
                     file.replace(file.with_suffix(".refused"))

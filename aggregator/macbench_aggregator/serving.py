@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import gc
 import logging
 import socket
 import sys
@@ -22,11 +21,6 @@ from macbench_shared.errors import UserError
 # How long open requests get to finish after SIGTERM. Queued reports are stored regardless.
 DRAIN_SECONDS = 10
 MAX_WEBSOCKET_BYTES = 2**20
-# One report makes more objects than Python's default of 700, and frees them all by itself.
-OBJECTS_BETWEEN_COLLECTIONS = 20_000
-# The writer lets go of the interpreter at each call to DuckDB, some hundred times a commit. While
-# a page is being drawn, it waits this long to get it back; Python's default is five times as long.
-SWITCH_SECONDS = 0.001
 
 
 @contextlib.contextmanager
@@ -72,10 +66,6 @@ def serve(
             address = _address(listener)
             paths.write_whole(server_file("address"), address.encode())
             announce(address)
-            # What is loaded by now stays for good; not scanning it makes collections brief.
-            gc.freeze()
-            gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-            sys.setswitchinterval(SWITCH_SECONDS)
             with contextlib.suppress(KeyboardInterrupt):
                 _server(app, proxies).run([listener])
 

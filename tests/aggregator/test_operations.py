@@ -17,9 +17,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from macbench_aggregator import pages
-from macbench_aggregator.ingest import upkeep
+from macbench_aggregator.ingest import moderation, upkeep
 from macbench_aggregator.service import Options
-from macbench_aggregator.store import database
+from macbench_aggregator.store import backups, database, ledger
+from macbench_shared import paths
 from macbench_shared.errors import UserError
 from tests.aggregator.views.test_standings import board
 from tests.conftest import Inside
@@ -35,6 +36,7 @@ def test_the_api_answers_with_the_stated_codes(server):
     assert (first.status_code, again.status_code) == (201, 200)
     assert first.json()["url"] == f"{server.url}/report?id={again.json()['id']}"
     assert server.http.get(f"/api/v1/reports/{first.json()['id']}").content == report
+    assert server.upload(envelope(schema_version=99)).json()["code"] == "macbench.server_too_old"
     assert server.upload(bytes(7 * 2**20)).status_code == 413
     for route, status, cause in (
         ("reports/nothing", 404, "no report"),
@@ -124,21 +126,69 @@ def test_a_rebuild_leaves_out_a_stored_report_that_was_tampered_with(service):
 def test_a_later_version_migrates_the_database_and_its_backups(home, tmp_path, monkeypatch):
     with contextlib.closing(Inside(Options())) as service:
         service.send(envelope())
-        upkeep.backup(service.store, tmp_path / "old")
+        backups.write(service.store, tmp_path / "old")
     later = [*database.MIGRATIONS, "ALTER TABLE prices ADD COLUMN shop VARCHAR"]
     with monkeypatch.context() as patch:
         patch.setattr(database, "MIGRATIONS", later)
         with contextlib.closing(Inside(Options())) as service:
             assert upkeep.restore(service.store, tmp_path / "old", overwrite=True)[0] == 1
             assert len(board(service)) == 1
-            upkeep.backup(service.store, tmp_path / "new")
+            backups.write(service.store, tmp_path / "new")
 
     file = home / "server" / "macbench.duckdb"
     before = file.read_bytes()
-    assert "newer macbench" in operate("top", code=1).stderr
+    with pytest.raises(UserError, match="newer macbench"):
+        Inside(Options())
     assert file.read_bytes() == before
     with pytest.raises(UserError, match="newer macbench"):
         upkeep.restore(database.Store(tmp_path / "other.duckdb"), tmp_path / "new", overwrite=False)
+
+
+def test_tables_from_other_code_are_derived_anew_at_start_and_after_a_restore(tmp_path):
+    with contextlib.closing(Inside(Options())) as service:
+        service.send(envelope("a"), envelope("b"))
+        held = service.send(envelope("held", duration_seconds=0.1)).id
+        moderation.decide(service.store, "hide", [service.send(envelope("hidden")).id], None)
+        expected = board(service)
+        with service.store.writing() as db:
+            db.execute("ALTER TABLE results DROP COLUMN speed")
+            ledger.set_fact(db, "derivation", "other")
+        backups.write(service.store, tmp_path / "backup")
+    with contextlib.closing(Inside(Options())) as service:
+        assert (board(service), expected[0].machines) == (expected, 2)
+        upkeep.restore(service.store, tmp_path / "backup", overwrite=True)
+        assert board(service) == expected
+        assert [row.id for row in moderation.held(service.store)] == [held]
+
+
+def test_a_damaged_backup_changes_nothing(service, tmp_path):
+    backups.write(service.store, tmp_path / "backup")
+    (tmp_path / "backup" / "results.parquet").write_text("damaged")
+    service.send(envelope())
+    with pytest.raises(UserError, match="Nothing was changed"):
+        upkeep.restore(service.store, tmp_path / "backup", overwrite=True)
+    assert service.send(envelope("b")).new
+    assert board(service)[0].machines == 2
+
+
+def test_in_the_inbox_a_newer_report_waits_and_a_broken_one_is_set_aside(service):
+    paths.write_whole(paths.inbox() / "newer.json", envelope(schema_version=99))
+    paths.write_whole(paths.inbox() / "broken.json", b"{}")
+    service.read_inbox()
+    assert {file.name for file in paths.inbox().iterdir()} == {"newer.json", "broken.refused"}
+
+
+def test_a_slow_read_holds_up_neither_other_readers_nor_the_writer(service):
+    started, finish = threading.Event(), threading.Event()
+    slow = threading.Thread(
+        target=service.medians.cached, args=("slow", lambda db: started.set() or finish.wait(60))
+    )
+    slow.start()
+    started.wait()
+    service.send(envelope())
+    assert (len(board(service)), slow.is_alive()) == (1, True)
+    finish.set()
+    slow.join()
 
 
 def test_a_checkpoint_rewrites_no_earlier_report_until_a_small_store_closes(home):
@@ -165,6 +215,7 @@ def flood(server, acknowledged, name):
                 acknowledged.append(answer.json()["id"])
 
 
+@pytest.mark.server
 def test_kills_and_sigterm_lose_no_acknowledged_report(tmp_path):
     acknowledged = []
     for round, blow in enumerate(("kill", "kill", "terminate")):
@@ -190,6 +241,7 @@ def test_kills_and_sigterm_lose_no_acknowledged_report(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs prlimit")
+@pytest.mark.server
 def test_it_recovers_by_itself_when_the_disk_has_room_again(tmp_path):
     with Server(tmp_path / "served", "--no-rate-limit", log=Path(os.devnull)) as server:
         process, reports = psutil.Process(server.process.pid), list(crowd(40))

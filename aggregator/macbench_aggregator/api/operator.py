@@ -1,8 +1,7 @@
 """What only the operator may do. Behind a proxy every request is local, so it takes a secret."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import structlog
 from fastapi import APIRouter, Depends, Request, Response
@@ -14,6 +13,7 @@ from macbench_aggregator.imports import prices, published
 from macbench_aggregator.ingest import moderation, upkeep
 from macbench_aggregator.ingest.admission import Refusal, Sender, same_secret
 from macbench_aggregator.service import Service
+from macbench_aggregator.store import backups
 from macbench_shared.contract.record import Detail, Name
 
 log = structlog.get_logger()
@@ -52,12 +52,12 @@ def routes(service: Service) -> APIRouter:
         return await run_in_threadpool(prices.add, store, await request.body())
 
     @router.get("/held")
-    def held() -> list[dict[str, Any]]:
-        return [asdict(row) for row in moderation.held(store)]
+    def held() -> list[moderation.Held]:
+        return moderation.held(store)
 
     @router.get("/decisions")
-    def decisions() -> list[dict[str, Any]]:
-        return [asdict(row) for row in moderation.decisions(store)]
+    def decisions() -> list[moderation.Decision]:
+        return moderation.decisions(store)
 
     @router.post("/decisions")
     def decide(ruling: Ruling) -> None:
@@ -66,7 +66,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/backup")
     def backup(folder: Path) -> int:
-        return upkeep.backup(store, folder)
+        return backups.write(store, folder)
 
     @router.post("/restore")
     def restore(folder: Path, force: bool) -> tuple[int, Path | None]:

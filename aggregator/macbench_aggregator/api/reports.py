@@ -13,6 +13,7 @@ from macbench_aggregator.api.views import answer
 from macbench_aggregator.exports import formats
 from macbench_aggregator.ingest import moderation
 from macbench_aggregator.ingest.admission import Refusal, Sender
+from macbench_aggregator.ingest.arrival import prepare
 from macbench_aggregator.service import Service
 from macbench_aggregator.store.database import Unavailable
 from macbench_aggregator.views import report as report_view
@@ -49,7 +50,7 @@ log = structlog.get_logger()
 
 
 async def receive(service: Service, request: Request, sender: Sender) -> Response:
-    arrival = await service.verifiers.prepare(await request.body(), sender)
+    arrival = await run_in_threadpool(prepare, await request.body(), sender)
     stored = await asyncio.wrap_future(service.writer.submit(arrival))
     result = "known" if not stored.new else "held" if stored.held else "stored"
     service.metrics.uploads.labels(result).inc()

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from macbench_aggregator.cli.data import Folder
+from macbench_aggregator.cli.remote import connect
 from macbench_shared import terminal
 from macbench_shared.errors import UserError
 from macbench_shared.paths import DEFAULT_PORT
@@ -58,8 +59,6 @@ def serve(
 
 def backup(folder: Folder) -> None:
     """Copy the whole database into a new folder."""
-    from macbench_aggregator.cli.remote import connect
-
     with connect() as remote:
         count = remote.write_folder("operator/backup", folder)
     terminal.show(f"Saved {count} reports in {folder}.")
@@ -70,8 +69,6 @@ def restore(
     force: Annotated[bool, typer.Option("--force", help="Replace existing data.")] = False,
 ) -> None:
     """Load a backup."""
-    from macbench_aggregator.cli.remote import connect
-
     with connect() as remote:
         count, saved = remote.post("operator/restore", folder=str(folder.absolute()), force=force)
     terminal.show(f"Restored {count} reports." + f" What was there is in {saved}." * bool(saved))
@@ -79,8 +76,6 @@ def restore(
 
 def rebuild() -> None:
     """Verify every stored report again, and derive all tables from them."""
-    from macbench_aggregator.cli.remote import connect
-
     with connect() as remote:
         count, failed = remote.post("operator/rebuild")
     terminal.show(f"Rebuilt from {count} reports.")
@@ -108,8 +103,6 @@ def approve(
     reason: Reason = None,
 ) -> None:
     """Let held reports count."""
-    from macbench_aggregator.cli.remote import connect
-
     subjects = ids or []
     if waiting:
         with connect() as remote:
@@ -139,8 +132,6 @@ RULINGS = (
 
 
 def _decide(action: str, subjects: list[str], reason: str | None) -> None:
-    from macbench_aggregator.cli.remote import connect
-
     with connect() as remote:
         remote.post(
             "operator/decisions", {"action": action, "subjects": subjects, "reason": reason}
@@ -149,8 +140,6 @@ def _decide(action: str, subjects: list[str], reason: str | None) -> None:
 
 
 def _list(route: str, empty: str) -> None:
-    from macbench_aggregator.cli.remote import connect
-
     with connect() as remote:
         rows = remote.get(f"operator/{route}").json()
     lines = ["\t".join("" if cell is None else str(cell) for cell in row.values()) for row in rows]

@@ -3,20 +3,19 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import httpx
-
-from macbench_aggregator import serving
-from macbench_aggregator.service import server_file
 from macbench_shared.errors import UserError
+
+if TYPE_CHECKING:
+    import httpx
 
 
 class Remote:
-    def __init__(self, client: httpx.Client) -> None:
+    def __init__(self, client: "httpx.Client") -> None:
         self._client = client
 
-    def get(self, route: str, **parameters: Any) -> httpx.Response:
+    def get(self, route: str, **parameters: Any) -> "httpx.Response":
         return self._send("GET", route, parameters)
 
     def post(self, route: str, body: object = None, **parameters: Any) -> Any:
@@ -39,7 +38,7 @@ class Remote:
 
     def _send(
         self, method: str, route: str, parameters: dict[str, Any], stream: bool = False, **body: Any
-    ) -> httpx.Response:
+    ) -> "httpx.Response":
         given = {name: value for name, value in parameters.items() if value is not None}
         request = self._client.build_request(method, f"/api/v1/{route}", params=given, **body)
         response = self._client.send(request, stream=stream)
@@ -52,6 +51,11 @@ class Remote:
 
 @contextlib.contextmanager
 def connect() -> Iterator[Remote]:
+    import httpx
+
+    from macbench_aggregator import serving
+    from macbench_aggregator.service import server_file
+
     with serving.ownership() as address, contextlib.ExitStack() as stack:
         address = address or stack.enter_context(serving.briefly())
         secret = server_file("operator.secret").read_text(encoding="utf-8").strip()

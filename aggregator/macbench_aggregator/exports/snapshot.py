@@ -9,8 +9,9 @@ from pathlib import Path
 
 from macbench_aggregator.exports import charts, formats
 from macbench_aggregator.ingest.arrival import unpack
-from macbench_aggregator.ingest.upkeep import envelopes, literal, new_folder
+from macbench_aggregator.ingest.upkeep import envelopes
 from macbench_aggregator.ranking import medians
+from macbench_aggregator.store.backups import new_folder
 from macbench_aggregator.store.database import Store, now
 from macbench_aggregator.store.tables import to_table
 from macbench_aggregator.views import results
@@ -35,9 +36,9 @@ def write(store: Store, folder: Path) -> int:
         for format in ("csv", "json", "parquet"):
             (draft / f"standings.{format}").write_bytes(formats.render(table, format))
         db.execute(
-            f"COPY ({results.QUERY}) TO {literal(draft / 'results')} "
+            f"COPY ({results.QUERY}) TO $3 "
             "(FORMAT parquet, PARTITION_BY (workload), ROW_GROUP_SIZE 32768)",
-            [0, 2**62],
+            [0, 2**62, str(draft / "results")],
         )
         (draft / "reports").mkdir()
         count = 0

@@ -1,4 +1,4 @@
-"""A report on its way in. This needs no database, so that another process can do the work."""
+"""A report on its way in, verified outside the writer's thread."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,7 @@ import zstandard
 from macbench_aggregator.ingest import plausibility
 from macbench_aggregator.ingest.admission import Sender
 from macbench_aggregator.ranking.derive import Derived, derive
-from macbench_shared.contract.envelope import Signed, open_report
-from macbench_shared.contract.report import Membership
+from macbench_shared.contract.envelope import open_report
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,6 @@ class Arrival:
 
     id: str
     public_key: str
-    membership: Membership | None
     packed: bytes
     derived: Derived
     objection: str | None
@@ -25,14 +23,11 @@ class Arrival:
 
 
 def prepare(body: bytes, sender: Sender) -> Arrival:
-    return arrival_of(open_report(body), sender)
-
-
-def arrival_of(signed: Signed, sender: Sender) -> Arrival:
+    signed = open_report(body)
     report, derived = signed.report, derive(signed.report)
-    packed = zstandard.compress(signed.envelope, 1)
+    packed = zstandard.compress(signed.envelope)
     objection = plausibility.objection(report, derived)
-    return Arrival(signed.id, report.public_key, report.group, packed, derived, objection, sender)
+    return Arrival(signed.id, report.public_key, packed, derived, objection, sender)
 
 
 def unpack(packed: bytes) -> bytes:

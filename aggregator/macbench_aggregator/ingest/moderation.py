@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Literal
 
 from macbench_aggregator.ingest.admission import Refusal
-from macbench_aggregator.ingest.intake import enrol
-from macbench_aggregator.store.database import Cursor, Store, insert, now, one
+from macbench_aggregator.store import ledger
+from macbench_aggregator.store.database import Cursor, Store, insert, now, one, rows_of
 from macbench_shared.contract.withdrawal import Withdrawal
 
 Action = Literal["approve", "hide", "unhide", "ban", "unban"]
 
-_BANNED = "SELECT subject FROM latest_decisions WHERE action = 'ban' AND list_contains(?, subject)"
+_BANNED = "SELECT subject FROM latest_decisions WHERE action = 'ban' AND subject IN ?"
 
 
 @dataclass(frozen=True)
@@ -37,22 +37,15 @@ def decide(store: Store, action: Action, subjects: Sequence[str], reason: str | 
     """All or nothing. Subjects are report ids, or public keys for ban and unban."""
     column, kind = ("public_key", "key") if action in ("ban", "unban") else ("id", "report id")
     with store.writing() as db:
-        query = f"SELECT DISTINCT {column} FROM reports WHERE {column} IN (SELECT unnest(?))"
+        query = f"SELECT DISTINCT {column} FROM reports WHERE {column} IN ?"
         missing = f"No report has the {kind}"
         if action == "unban":
             # A banned key may have withdrawn all its reports since.
             query, missing = _BANNED, "There is no ban on the key"
-        known = {subject for (subject,) in db.execute(query, [list(subjects)]).fetchall()}
+        known = {subject for (subject,) in rows_of(db, query, list(subjects))}
         if unknown := [subject for subject in subjects if subject not in known]:
             raise Refusal(404, f"{missing} {unknown[0]!r}. Give it whole.")
         _record(db, action, subjects, reason)
-        if action == "approve":
-            enrol(db, subjects)
-        db.execute(
-            "UPDATE results SET visible = state = 'accepted' FROM report_states "
-            f"WHERE report = number AND {column} IN (SELECT unnest(?))",
-            [list(subjects)],
-        )
 
 
 def withdraw(store: Store, request: Withdrawal) -> None:
@@ -67,12 +60,7 @@ def withdraw(store: Store, request: Withdrawal) -> None:
     if key != request.public_key:
         raise Refusal(403, "Only the key that signed a report can withdraw it.")
     with store.writing() as db:
-        if number := one(
-            db, "DELETE FROM reports WHERE id = ? RETURNING number", request.report_id
-        ):
-            _record(db, "withdraw", [request.report_id], "by its sender")
-            for table in ("results", "members"):
-                db.execute(f"DELETE FROM {table} WHERE report = ?", [number])
+        _record(db, "withdraw", [request.report_id], "by its sender")
 
 
 def is_withdrawn(db: Cursor, report_id: str) -> bool:
@@ -100,3 +88,4 @@ def _record(db: Cursor, action: str, subjects: Sequence[str], reason: str | None
         Decision(n, now(), action, subject, reason) for n, subject in enumerate(subjects, first)
     ]
     insert(db, "decisions", Decision, rows)
+    ledger.apply_decisions(db)

@@ -2,8 +2,6 @@
 
 import queue
 import threading
-import time
-from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
 import structlog
@@ -17,10 +15,6 @@ from macbench_aggregator.store.database import Store, Unavailable
 MAX_WAITING = 1000
 MAX_WAITING_BYTES = 32 * 2**20
 MAX_BATCH = 250
-# A commit costs much the same for one report as for fifty. Under load, commits are spaced so that
-# they take this share of a core, which leaves the rest to verifying.
-SHARE_OF_A_CORE = 1 / 3
-MAX_SPACING_SECONDS = 0.15
 
 Entry = tuple[Arrival, Future[Stored]]
 
@@ -28,10 +22,8 @@ log = structlog.get_logger()
 
 
 class Writer:
-    def __init__(
-        self, store: Store, admission: Admission, norms: Callable[[], Mapping[int, float]]
-    ) -> None:
-        self._store, self._admission, self._norms = store, admission, norms
+    def __init__(self, store: Store, admission: Admission) -> None:
+        self._store, self._admission = store, admission
         self._queue: queue.SimpleQueue[Entry | None] = queue.SimpleQueue()
         self._lock, self._closed = threading.Lock(), False
         self.waiting = self._waiting_bytes = 0
@@ -62,24 +54,19 @@ class Writer:
     def _work(self) -> None:
         while True:
             entries = [self._queue.get()]
-            started, worked = time.monotonic(), time.thread_time()
             while len(entries) < MAX_BATCH and not self._queue.empty():
                 entries.append(self._queue.get())
             if batch := [entry for entry in entries if entry]:
                 self._commit(batch)
             if entries[-1] is None:
                 return
-            if len(batch) > 1 and self.waiting < MAX_BATCH:
-                spacing = min((time.thread_time() - worked) / SHARE_OF_A_CORE, MAX_SPACING_SECONDS)
-                time.sleep(max(0.0, started + spacing - time.monotonic()))
 
     def _commit(self, batch: list[Entry]) -> None:
         arrivals = [arrival for arrival, _ in batch]
         outcomes: list[Stored | Exception]
         try:
-            norms = self._norms()
-            with self._store.writing(only_adds=True) as db:
-                outcomes = list(store_batch(db, arrivals, self._admission, norms))
+            with self._store.writing() as db:
+                outcomes = list(store_batch(db, arrivals, self._admission))
         except Unavailable as error:
             outcomes = [error] * len(batch)
         except Exception:

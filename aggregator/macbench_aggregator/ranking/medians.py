@@ -1,26 +1,19 @@
 """Each series' figures: the median for each machine, then the median of machines. Cached."""
 
-import contextlib
 import threading
-import time
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from macbench_aggregator.ranking.derive import PRECISIONS, Series
-from macbench_aggregator.store.database import Cursor, Store, Unavailable, one
-from macbench_shared.catalogue.workloads import WORKLOADS
+import cachetools
 
-# Under this many results every answer is fresh. Above it, while uploads go on, an answer is reused
-# for so many times what it cost, so that pages take a small share of the processor.
-SMALL_STORE = 20_000
-REUSE_FACTOR = 100
-MAX_REUSE_SECONDS = 60
-MAX_CACHED = 128
+from macbench_aggregator.ranking.derive import PRECISIONS, Series
+from macbench_aggregator.store.database import Cursor, Store, rows_of
+
+MAX_CACHED, CACHED_SECONDS = 128, 60
 # A group of this many machines knows what is normal for its hardware.
 WELL_FILLED = 10
-NORMS_GROWTH, NORMS_SECONDS = 1.2, 600
 
 Value = TypeVar("Value")
 
@@ -45,8 +38,7 @@ GROUP BY 1, 2, 3, 4 ORDER BY status = 'not_counted', machines DESC, status, excl
 """
 _NORMS = f"""
 WITH machines AS (
-    SELECT series, median(speed) AS speed FROM results
-    WHERE visible AND status = 'ok' AND ($workload IS NULL OR workload = $workload)
+    SELECT series, avg(speed) AS speed FROM results WHERE visible AND status = 'ok' AND series IN ?
     GROUP BY series, machine
 )
 SELECT series, median(speed) FROM machines GROUP BY series HAVING count(*) >= {WELL_FILLED}
@@ -95,22 +87,24 @@ def compute(db: Cursor, workload: str, memory_gb: int | None = None) -> list[Fig
     return figures
 
 
-@dataclass(frozen=True)
-class _Cached:
-    value: Any
-    epoch: int
-    generation: int
-    reusable_until: float
+def norms(db: Cursor, series: Iterable[int]) -> dict[int, float]:
+    """The median speed of each of these series that is well filled."""
+    return dict(rows_of(db, _NORMS, list(series)))
 
 
 class Medians:
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._cache: OrderedDict[Hashable, _Cached] = OrderedDict()
-        # One query at a time: each may use all of the database's memory.
-        self._computing = threading.Lock()
-        self._norms: Mapping[int, float] = {}
-        self._norms_basis = (-1, 0, 0.0)
+        # With a condition, callers of one key wait for one query, and nobody else waits for it.
+        @cachetools.cached(
+            cachetools.TTLCache(MAX_CACHED, CACHED_SECONDS),
+            key=lambda key, query: (key, store.generation),
+            condition=threading.Condition(),
+        )
+        def answer(key: Hashable, query: Callable[[Cursor], Any]) -> Any:
+            with store.reading() as db:
+                return query(db)
+
+        self._answer = answer
 
     def of(self, workload: str, memory_gb: int | None = None) -> list[Figures]:
         return self.cached((workload, memory_gb), lambda db: compute(db, workload, memory_gb))
@@ -120,54 +114,6 @@ class Medians:
         return self.cached("memory", lambda db: [size for (size,) in db.execute(query).fetchall()])
 
     def cached(self, key: Hashable, query: Callable[[Cursor], Value]) -> Value:
-        entry = self._usable(key)
-        if entry is None:
-            with self._computing:
-                entry = self._usable(key) or self._fill(key, query)
-        value: Value = entry.value
+        """The query's answer, which is reused until the next commit."""
+        value: Value = self._answer(key, query)
         return value
-
-    def norms(self) -> Mapping[int, float]:
-        """The medians of well-filled series. In a large store, uploads never wait for them."""
-        with self._store.reading() as db:
-            size = _size(db)
-        epoch, size_then, when = self._norms_basis
-        grown = size > size_then * NORMS_GROWTH or time.monotonic() - when > NORMS_SECONDS
-        if grown or epoch != self._store.epoch:
-            self._norms_basis = (self._store.epoch, size, time.monotonic())
-            if size < SMALL_STORE:
-                self._refresh_norms([None])
-            else:
-                threading.Thread(target=self._refresh_norms, args=[WORKLOADS]).start()
-        return self._norms
-
-    def _refresh_norms(self, workloads: Iterable[str | None]) -> None:
-        """None asks for all workloads in one query, which only a small store has the memory for."""
-        norms: dict[int, float] = {}
-        with contextlib.suppress(Unavailable):
-            for workload in workloads:
-                with self._computing, self._store.reading() as db:
-                    norms.update(db.execute(_NORMS, {"workload": workload}).fetchall())
-            self._norms = norms
-
-    def _usable(self, key: Hashable) -> _Cached | None:
-        entry = self._cache.get(key)
-        if entry is None or entry.epoch != self._store.epoch:
-            return None
-        current = entry.generation == self._store.generation
-        return entry if current or time.monotonic() < entry.reusable_until else None
-
-    def _fill(self, key: Hashable, query: Callable[[Cursor], object]) -> _Cached:
-        epoch, generation, started = self._store.epoch, self._store.generation, time.monotonic()
-        with self._store.reading() as db:
-            value, large = query(db), _size(db) >= SMALL_STORE
-        reuse = min(REUSE_FACTOR * (time.monotonic() - started), MAX_REUSE_SECONDS) if large else 0
-        entry = self._cache[key] = _Cached(value, epoch, generation, time.monotonic() + reuse)
-        self._cache.move_to_end(key)
-        if len(self._cache) > MAX_CACHED:
-            self._cache.popitem(last=False)
-        return entry
-
-
-def _size(db: Cursor) -> int:
-    return int(one(db, "SELECT count(*) FROM results"))

@@ -68,12 +68,11 @@ def version_of(db: Cursor) -> int:
 
 
 def migrate(db: Cursor, up_to: int | None = None) -> None:
+    """Within the caller's transaction."""
+    db.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER NOT NULL)")
     for version in range(version_of(db) + 1, (up_to or len(MIGRATIONS)) + 1):
-        db.begin()
-        db.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER NOT NULL)")
         db.execute(MIGRATIONS[version - 1])
         db.execute("INSERT INTO migrations VALUES (?)", [version])
-        db.commit()
 
 
 def one(db: Cursor, query: str, *parameters: object) -> Any:
@@ -84,12 +83,18 @@ def one(db: Cursor, query: str, *parameters: object) -> Any:
 
 def first_row(db: Cursor, query: str, *parameters: object) -> tuple[Any, ...] | None:
     # `fetchone` would leave the query unfinished, and the cursor unusable for other work.
-    return next(iter(db.execute(query, parameters).fetchall()), None)
+    return next(iter(rows_of(db, query, *parameters)), None)
+
+
+def rows_of(db: Cursor, query: str, *parameters: object) -> list[Any]:
+    return db.execute(query, parameters).fetchall()
 
 
 def insert(db: Cursor, name: str, kind: type, rows: Sequence[Any]) -> None:
+    """Columns that `kind` lacks are left NULL."""
     if rows:
-        db.from_arrow(to_table(kind, rows).select(db.table(name).columns)).insert_into(name)
+        db.register("incoming", to_table(kind, rows))
+        db.execute(f"INSERT INTO {name} BY NAME FROM incoming").unregister("incoming")
 
 
 class Store:
@@ -101,12 +106,13 @@ class Store:
     ) -> None:
         self.path, self._memory_mb, self._free_floor_mb = path, memory_mb, free_floor_mb
         self._write_lock, self._open_lock = threading.Lock(), threading.Lock()
-        # Counts commits; `epoch` only those after which no cached answer may be shown.
-        self.generation = self.epoch = 0
+        # Counts commits, so that a cache can tell when its answers are out of date.
+        self.generation = 0
         try:
             self._refuse_newer()
             self._db: Cursor | None = connect(path, memory_mb)
-            migrate(self._db)
+            migrate(self._db.begin())
+            self._db.commit()
         except duckdb.Error as error:
             raise UserError(
                 f"Cannot open {path}: {str(error).splitlines()[0]} If it is from a newer macbench, "
@@ -131,7 +137,7 @@ class Store:
             raise Unavailable("The store failed, probably from a full disk. Try later.") from error
 
     @contextlib.contextmanager
-    def writing(self, *, only_adds: bool = False) -> Iterator[Cursor]:
+    def writing(self) -> Iterator[Cursor]:
         """One transaction, on disk when the block ends."""
         with self._write_lock:
             if shutil.disk_usage(self.path.parent).free < self._free_floor_mb * 2**20:
@@ -143,7 +149,6 @@ class Store:
             finally:
                 # Also after a failure: a commit can be durable although its checkpoint failed.
                 self.generation += 1
-                self.epoch += not only_adds
 
     def close(self) -> None:
         with self._write_lock:

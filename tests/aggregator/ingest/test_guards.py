@@ -96,6 +96,16 @@ def test_a_cpu_result_that_does_not_count_gives_no_speedup(service):
     assert board(service, device="gpu")[0].gpu_speedup is None
 
 
+def test_another_plugin_release_or_workload_version_shares_no_median(service):
+    for release, speed in (("1.2.0", 1000), ("1.1.0", 500)):
+        fields = payload(release, [result(speed)])
+        fields["software"]["packages"]["tensorflow-metal"] = release
+        service.send(signed(fields, release))
+    service.send(envelope("later", [result(100, case={"workload_version": 2})]))
+    assert [row.speed for row in board(service)] == pytest.approx([1000])
+    assert [row.speed for row in board(service, framework="all")] == pytest.approx([1000, 500])
+
+
 def test_an_approved_report_founds_its_group(service):
     held = service.send(envelope(duration_seconds=0.5, group=("lab", "a synthetic secret")))
     moderation.decide(service.store, "approve", [held.id], None)
@@ -112,11 +122,11 @@ def test_another_card_in_the_same_machine_is_no_slowdown(service):
 
 
 def test_a_mistaken_unban_or_withdrawal_changes_nothing(service):
-    stored, epoch = service.send(envelope()), service.store.epoch
+    stored, generation = service.send(envelope()), service.store.generation
     stranger = payload("b")["public_key"]
     with pytest.raises(Refusal, match="Only the key"):
         moderation.withdraw(service.store, Withdrawal(public_key=stranger, report_id=stored.id))
-    assert service.store.epoch == epoch
+    assert service.store.generation == generation
     with pytest.raises(Refusal, match="no ban"):
         moderation.decide(service.store, "unban", [stored.id], None)
 
@@ -127,6 +137,7 @@ def test_a_waiting_labs_backlog_is_stored(service):
     assert len(moderation.held(service.store)) == 3 * 195
 
 
+@pytest.mark.server
 def test_a_lab_of_200_is_stored_and_waits_unless_it_has_a_token(tmp_path):
     with Server(tmp_path / "served", "--upload-token", "lab-token") as server:
         answers = server.upload_all(envelope(number) for number in range(200))
@@ -143,6 +154,7 @@ def test_a_lab_of_200_is_stored_and_waits_unless_it_has_a_token(tmp_path):
         assert server.get("leaderboard")[0]["machines"] == 201
 
 
+@pytest.mark.server
 def test_a_proxys_addresses_count_and_none_is_stored_or_logged(tmp_path):
     with Server(tmp_path / "served", "--proxy", "127.0.0.1") as server:
         for number in range(7):
@@ -159,6 +171,7 @@ def test_a_proxys_addresses_count_and_none_is_stored_or_logged(tmp_path):
     assert not any(b"192.0.2." in content for content in files)
 
 
+@pytest.mark.server
 def test_a_private_server_and_its_operator_need_their_secrets(tmp_path):
     with Server(tmp_path / "served", "--private", "--upload-token", "right") as server:
         tokens = ({}, {"X-Macbench-Token": "wrong"}, {"Authorization": "Bearer right"})
