@@ -48,7 +48,7 @@ class Metrics:
             "macbench_upload_seconds", "From request to commit", registry=registry
         )
         queue = Gauge("macbench_queue_reports", "Waiting for the writer", registry=registry)
-        queue.set_function(lambda: writer.waiting)
+        queue.set_function(lambda: len(writer.waiting))
         free = Gauge("macbench_disk_free_bytes", "Beside the database", registry=registry)
         free.set_function(lambda: shutil.disk_usage(paths.folder("server")).free)
 

@@ -1,8 +1,6 @@
 """The one thread that writes reports: a bounded queue, and one commit for all that waits."""
 
-import queue
-import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import structlog
 
@@ -16,52 +14,35 @@ MAX_WAITING = 1000
 MAX_WAITING_BYTES = 32 * 2**20
 MAX_BATCH = 250
 
-Entry = tuple[Arrival, Future[Stored]]
-
 log = structlog.get_logger()
 
 
 class Writer:
     def __init__(self, store: Store, admission: Admission) -> None:
         self._store, self._admission = store, admission
-        self._queue: queue.SimpleQueue[Entry | None] = queue.SimpleQueue()
-        self._lock, self._closed = threading.Lock(), False
-        self.waiting = self._waiting_bytes = 0
-        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
-        self._thread.start()
+        # Anyone appends. Only the writer's thread removes, from the front, after a commit.
+        self.waiting: list[tuple[Arrival, Future[Stored]]] = []
+        self._thread = ThreadPoolExecutor(1, "writer")
 
     def submit(self, arrival: Arrival) -> Future[Stored]:
         """The future ends only after the commit."""
+        sizes = [len(other.packed) for other, _ in self.waiting]
+        if len(sizes) >= MAX_WAITING or sum(sizes) >= MAX_WAITING_BYTES:
+            raise Unavailable("The server is busy. Try again shortly.")
         future: Future[Stored] = Future()
         # A sender who hangs up must not cancel what the writer is about to answer.
         future.set_running_or_notify_cancel()
-        with self._lock:
-            full = self.waiting >= MAX_WAITING or self._waiting_bytes >= MAX_WAITING_BYTES
-            if full or self._closed:
-                raise Unavailable("The server is busy. Try again shortly.")
-            self.waiting += 1
-            self._waiting_bytes += len(arrival.packed)
-            self._queue.put((arrival, future))
+        self.waiting.append((arrival, future))
+        self._thread.submit(self._commit)
         return future
 
     def close(self) -> None:
-        """Store all that is queued, then stop."""
-        with self._lock:
-            self._closed = True
-            self._queue.put(None)
-        self._thread.join()
+        """Store all that is waiting, then stop."""
+        self._thread.shutdown()
 
-    def _work(self) -> None:
-        while True:
-            entries = [self._queue.get()]
-            while len(entries) < MAX_BATCH and not self._queue.empty():
-                entries.append(self._queue.get())
-            if batch := [entry for entry in entries if entry]:
-                self._commit(batch)
-            if entries[-1] is None:
-                return
-
-    def _commit(self, batch: list[Entry]) -> None:
+    def _commit(self) -> None:
+        if not (batch := self.waiting[:MAX_BATCH]):
+            return
         arrivals = [arrival for arrival, _ in batch]
         outcomes: list[Stored | Exception]
         try:
@@ -72,9 +53,7 @@ class Writer:
         except Exception:
             log.exception("commit_failed")
             outcomes = [Refusal(503, "The store failed. Try again later.", 30)] * len(batch)
-        with self._lock:
-            self.waiting -= len(batch)
-            self._waiting_bytes -= sum(len(arrival.packed) for arrival in arrivals)
+        del self.waiting[: len(batch)]
         for (_, future), outcome in zip(batch, outcomes, strict=True):
             if isinstance(outcome, Exception):
                 future.set_exception(outcome)
