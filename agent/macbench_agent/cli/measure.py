@@ -8,6 +8,7 @@ import typer
 
 from macbench_agent.cli import options
 from macbench_shared import terminal
+from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.contract.job import Custom
 from macbench_shared.errors import UserError
 
@@ -16,6 +17,7 @@ def _suite_command(name: str, help: str, deliver: bool) -> Callable[..., None]:
     """`submit` and `run` differ only in whether the report is delivered."""
 
     def command(
+        context: typer.Context,
         server: options.Server = None,
         token: options.Token = None,
         output: options.Output = None,
@@ -25,7 +27,7 @@ def _suite_command(name: str, help: str, deliver: bool) -> Callable[..., None]:
         device: options.Device = None,
         batch_size: options.BatchSizes = None,
         profile: options.Profile = "standard",
-        backend: options.Backend = "tensorflow",
+        backend: options.Backend = DEFAULT_BACKEND,
         python: options.Python = None,
         repeat: options.Repeat = 1,
         cooldown: options.Cooldown = 0,
@@ -54,11 +56,11 @@ def _suite_command(name: str, help: str, deliver: bool) -> Callable[..., None]:
         chosen = plan.choose(workload or [], quick, model, changes)
         sizes = plan.parse_batch_sizes(batch_size)
         owner = settings.load(server=server, token=token, label=label, group=group)
-        reporter = Reporter(owner, deliver, output, as_json)
-        with setup.prepare(backend, python, timeout, deadline) as ready:
+        reporter = Reporter(context.obj, owner, deliver, output, as_json)
+        with setup.prepared(context.obj, python, timeout, deadline) as ready:
             cases = plan.cases(
                 chosen.subjects,
-                ready.devices(device),
+                ready.devices(device, ready.backend(backend)),
                 sizes,
                 backend=backend,
                 profile=profile,
@@ -91,6 +93,7 @@ run = _suite_command("run", "Measure and sign, delivering nothing.", False)
 
 
 def sweep(
+    context: typer.Context,
     workload: Annotated[
         str | None, terminal.flag("--workload", "See `macbench-agent workloads`.", metavar="ID")
     ] = None,
@@ -104,7 +107,7 @@ def sweep(
         int, terminal.flag("--max-batch-size", "Where to stop at the latest.", min=1, max=2**20)
     ] = 2**20,
     profile: options.Profile = "standard",
-    backend: options.Backend = "tensorflow",
+    backend: options.Backend = DEFAULT_BACKEND,
     python: options.Python = None,
     server: options.Server = None,
     token: options.Token = None,
@@ -127,10 +130,10 @@ def sweep(
         raise UserError("A sweep is of one model. Name it with --workload ID or --model.")
     sizes = plan.parse_batch_sizes(batch_size) or [chosen.subjects[0].batch_size // 4]
     owner = settings.load(server=server, token=token, label=label, group=group)
-    reporter = Reporter(owner, True, output, as_json)
-    with setup.prepare(backend, python, timeout) as ready:
+    reporter = Reporter(context.obj, owner, True, output, as_json)
+    with setup.prepared(context.obj, python, timeout) as ready:
         first = [min(*sizes, max_batch_size)]
-        devices = ready.devices(device)
+        devices = ready.devices(device, ready.backend(backend))
         starts = plan.cases(chosen.subjects, devices, first, backend=backend, profile=profile)
         reporter.unfinished(ready, resume=False)
         method = Method(cooldown, tune_seconds, False, chosen.model)

@@ -30,7 +30,7 @@ _PHASES = {
 
 
 class Progress:
-    """A session's observer."""
+    """A run's observer."""
 
     def __init__(
         self,

@@ -13,6 +13,7 @@ from macbench_agent.cli import delivery, display
 from macbench_agent.cli.options import Exit
 from macbench_agent.cli.progress import Progress
 from macbench_agent.cli.setup import Setup
+from macbench_agent.machine.platforms import Platform
 from macbench_agent.measure import journal
 from macbench_agent.measure.forecast import Forecast
 from macbench_agent.measure.run import Run
@@ -24,6 +25,7 @@ from macbench_shared import terminal
 from macbench_shared.contract.envelope import Signed, public_key_of, sign_report
 from macbench_shared.contract.machine import software_facts
 from macbench_shared.contract.report import Case, Report, Result
+from macbench_shared.contract.versions import SCHEMA_VERSION
 from macbench_shared.errors import UserError
 from macbench_shared.terminal import err
 
@@ -41,7 +43,9 @@ class Method:
 class Reporter:
     """Whatever can refuse a run does so when this is made, before time is spent on it."""
 
-    def __init__(self, owner: Owner, deliver: bool, output: Path | None, as_json: bool) -> None:
+    def __init__(
+        self, platform: Platform, owner: Owner, deliver: bool, output: Path | None, as_json: bool
+    ) -> None:
         if output and (output.is_dir() or not os.access(output.parent, os.W_OK)):
             raise UserError(
                 f"Cannot write {output}. Name a file in a folder that you can write to."
@@ -53,12 +57,14 @@ class Reporter:
 
     def unfinished(self, setup: Setup, resume: bool) -> journal.Entry | None:
         """The run to go on from. One that is not resumed is kept as it stands."""
-        entry = journal.read()
+        entry = journal.read(setup.platform)
         if entry is None:
             return None
         archive.keep(entry.signed)
         report = entry.signed.report
-        same = _same_software(report, setup) and report.machine.gpus == setup.found.machine.gpus
+        same = (
+            _same_software(report, setup) and report.machine.gpus == setup.fingerprint.machine.gpus
+        )
         if resume and same and report.kind == "suite":
             return entry
         err.print(
@@ -113,28 +119,31 @@ class Reporter:
             if not run.results:
                 return None
             results = {case: Result(case=case, status="interrupted") for case in planned}
-            assert setup.found.software
+            assert setup.fingerprint.software
             report = Report(
-                schema_version=1,
+                schema_version=SCHEMA_VERSION,
                 public_key=self._public_key,
                 agent_version=version("macbench"),
                 kind=kind,
+                synthetic=setup.platform.synthetic,
                 label=self._owner.label or None,
                 group=self._membership,
                 started_at=started_at,
                 duration_seconds=time.monotonic() - started,
-                machine=setup.found.machine,
-                system=setup.found.system,
-                software=setup.found.software,
+                machine=setup.fingerprint.machine,
+                system=setup.fingerprint.system,
+                software=setup.fingerprint.software,
                 results=tuple((results | run.results).values()),
             )
             signed = sign_report(report, self._key)
-            journal.write(journal.Entry(signed, repeat))
+            journal.write(setup.platform, journal.Entry(signed, repeat))
             return signed
 
         forecast, interrupted = Forecast(method.cooldown_seconds, method.tune_seconds), False
         with setup.working(method.when_idle), Progress(err, forecast, checkpoint) as progress:
-            trials = Trials(setup.found, setup.worker, progress.heard, method.model, setup.deadline)
+            trials = Trials(
+                setup.fingerprint, setup.worker, progress.heard, method.model, setup.deadline
+            )
             tuner = Tuner(trials, method.tune_seconds, method.retune)
             run = Run(trials, tuner, forecast, progress, method.cooldown_seconds)
             started_at, started = datetime.now(UTC), time.monotonic()
@@ -156,11 +165,10 @@ class Reporter:
         if earlier:
             archive.supersede(earlier)
         if interrupted or any(run.needs(case, repeat - 1) for case in planned):
-            err.print(
-                "Stopped early. What had finished is kept." + " --resume goes on." * bool(planned)
-            )
+            goes_on = " --resume goes on." if planned else ""
+            err.print(f"Stopped early. What had finished is kept.{goes_on}")
         else:
-            journal.clear()
+            journal.clear(setup.platform)
         if interrupted:
             return Exit.INTERRUPTED
         fates = self._send_outbox() if self._deliver else []
@@ -188,6 +196,6 @@ class Reporter:
 
 
 def _same_software(report: Report, setup: Setup) -> bool:
-    assert setup.found.software
-    now = software_facts(setup.found.system, setup.found.software)
+    assert setup.fingerprint.software
+    now = software_facts(setup.fingerprint.system, setup.fingerprint.software)
     return software_facts(report.system, report.software) == now

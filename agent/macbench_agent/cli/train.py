@@ -3,13 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
+
 from macbench_agent.cli import options
 from macbench_shared import terminal
+from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.contract.job import Custom, Training
 from macbench_shared.errors import UserError
 
 
 def train(
+    context: typer.Context,
     workload: options.Workload,
     epochs: Annotated[int, terminal.flag("--epochs", "How many.", min=1, metavar="N")],
     batch_size: Annotated[
@@ -69,12 +73,14 @@ def train(
             finished.append({name: value for name, value in event.items() if name != "event"})
             (terminal.err if as_json else terminal.out).print(epoch_line(finished[-1]))
 
-    with setup.prepare("tensorflow", python, timeout) as ready:
-        case = plan.cases([chosen], ready.devices(device), sizes, custom=custom)[0]
+    with setup.prepared(context.obj, python, timeout) as ready:
+        case = plan.cases(
+            [chosen], ready.devices(device, ready.backend(DEFAULT_BACKEND)), sizes, custom=custom
+        )[0]
         try:
             with ready.working(), Progress(terminal.err, Forecast(), on_event=on_event) as progress:
                 progress.training(case)
-                trials = Trials(ready.found, ready.worker, progress.heard)
+                trials = Trials(ready.fingerprint, ready.worker, progress.heard)
                 job = replace(trials.job(case), task="train", training=training)
                 outcome = trials.attempt(case, job)
         finally:

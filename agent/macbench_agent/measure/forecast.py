@@ -33,5 +33,5 @@ class Forecast:
         warmup = max(step, min(30 * step, budget.warmup_seconds), 2)
         usual = min(20 * step, budget.sampling_seconds)
         sampling = max(MIN_SAMPLES * step, case.sustain_seconds or usual, 3)
-        before = self._cooldown_seconds + self._search_seconds * (case.profile == "tuned")
+        before = self._cooldown_seconds + (self._search_seconds if case.profile == "tuned" else 0)
         return before + GUESSED_STARTUP_SECONDS + step + warmup + sampling

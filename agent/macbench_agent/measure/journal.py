@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from macbench_agent.reports import identity
+from macbench_agent.machine.platforms import Platform
 from macbench_shared import paths
 from macbench_shared.contract.envelope import Signed, open_report
 from macbench_shared.errors import UserError
@@ -17,22 +17,22 @@ class Entry:
     repeat: int
 
 
-def write(entry: Entry) -> None:
+def write(platform: Platform, entry: Entry) -> None:
     fields = {"repeat": entry.repeat, "envelope": entry.signed.envelope.decode()}
-    paths.write_whole(_file(), json.dumps(fields).encode())
+    paths.write_whole(_file(platform), json.dumps(fields).encode())
 
 
-def read() -> Entry | None:
+def read(platform: Platform) -> Entry | None:
     try:
-        fields = json.loads(_file().read_bytes())
+        fields = json.loads(_file(platform).read_bytes())
         return Entry(open_report(fields["envelope"].encode()), int(fields["repeat"]))
     except (FileNotFoundError, ValueError, KeyError, TypeError, UserError):
         return None
 
 
-def clear() -> None:
-    _file().unlink(missing_ok=True)
+def clear(platform: Platform) -> None:
+    _file(platform).unlink(missing_ok=True)
 
 
-def _file() -> Path:
-    return paths.folder("state") / f"{identity.local_name()}.journal"
+def _file(platform: Platform) -> Path:
+    return paths.folder("state") / f"{platform.local_name}.journal"

@@ -8,10 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import Literal
 
+from macbench_agent.measure.devices import Devices
 from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.catalogue.workloads import QUICK, WORKLOADS, WorkloadSpec, find_workload
 from macbench_shared.contract.job import Custom
-from macbench_shared.contract.machine import Fingerprint
 from macbench_shared.contract.report import (
     MAX_BATCH_SIZE,
     MAX_RESULTS,
@@ -24,12 +24,6 @@ from macbench_shared.errors import UserError
 
 # The U-net's encoder shrinks an image 32 times, then loses 8 more pixels.
 UNET_MIN_SIDE = 288
-GPU_VENDORS = {
-    "tensorflow": ("apple", "nvidia"),
-    "torch": ("apple", "nvidia"),
-    "jax": ("nvidia",),
-    "mlx": ("apple",),
-}
 OWN_MODEL_BATCH_SIZE = 32
 
 
@@ -40,13 +34,6 @@ class OwnModel:
     id: str
     batch_size: int
     version: int = 1
-
-
-@dataclass(frozen=True)
-class Devices:
-    # A place in the fingerprint's GPUs, or None for the CPU.
-    indexes: tuple[int | None, ...]
-    notice: str | None = None
 
 
 @dataclass(frozen=True)
@@ -108,31 +95,6 @@ def parse_batch_sizes(text: str | None) -> list[int]:
             )
         sizes.append(int(part))
     return list(dict.fromkeys(sizes))
-
-
-def choose_devices(text: str | None, found: Fingerprint, backend: str = "tensorflow") -> Devices:
-    gpus = found.machine.gpus
-    vendors = () if found.system.os == "windows" and backend != "torch" else GPU_VENDORS[backend]
-    usable = [index for index, gpu in enumerate(gpus) if gpu.vendor in vendors]
-    why = "No usable GPU was found"
-    if any(gpu.vendor != "other" for gpu in gpus):
-        why = f"{backend} cannot use this GPU on {found.system.os} (--backend torch can)"
-    if text is None:
-        if usable:
-            return Devices((usable[0], None))
-        return Devices((None,), f"{why}, so only the CPU is measured.")
-    choice = re.fullmatch(r"cpu|gpu(?::([0-9]{1,3}))?", text.strip().lower())
-    if not choice:
-        raise UserError(f"Unknown device {text[:40]!r}. Use cpu, gpu or gpu:N.")
-    if choice[0] == "cpu":
-        return Devices((None,))
-    if not usable:
-        raise UserError(f"{why}. Use --device cpu, or run `macbench-agent doctor`.")
-    index = int(choice[1] or usable[0])
-    if index not in usable:
-        known = ", ".join(f"gpu:{i} ({gpus[i].name})" for i in usable)
-        raise UserError(f"There is no gpu:{index}. This machine has {known}.")
-    return Devices((index,))
 
 
 def check_custom(custom: Custom, workloads: Sequence[WorkloadSpec]) -> Custom | None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from macbench_agent.machine import doctor, memory, nvidia
+from macbench_agent.machine import doctor, memory
 from macbench_agent.measure.worker import Event, Outcome, Worker
 from macbench_shared.contract.job import STANDARD, Budget, Custom, Job, Settings
 from macbench_shared.contract.machine import GIB, Fingerprint, Gpu
@@ -17,19 +17,24 @@ from macbench_shared.errors import UserError
 class Trials:
     def __init__(
         self,
-        found: Fingerprint,
+        fingerprint: Fingerprint,
         worker: Worker,
         listen: Callable[[Event], None],
         model: str | None = None,
         deadline: float = math.inf,
     ) -> None:
         """`model` is a user's own, as FILE.py:FUNCTION."""
-        self.found, self.listen, self.model, self.deadline = found, listen, model, deadline
-        self._worker, self._cards = worker, nvidia.cards()
+        self.fingerprint, self.listen, self.model, self.deadline = (
+            fingerprint,
+            listen,
+            model,
+            deadline,
+        )
+        self._worker, self.platform = worker, worker.platform
         self._no_gpu: str | None = None
 
     def gpu_of(self, case: Case) -> Gpu | None:
-        return None if case.gpu_index is None else self.found.machine.gpus[case.gpu_index]
+        return None if case.gpu_index is None else self.fingerprint.machine.gpus[case.gpu_index]
 
     def job(self, case: Case, settings: Settings = STANDARD) -> Job:
         budget = Budget()
@@ -49,7 +54,7 @@ class Trials:
             return Outcome("gpu_unavailable", self._no_gpu)
         # Nothing is known of a user's model; the watch on swap protects the machine there.
         if not job.model:
-            fit = memory.judge(job.spec, job.batch_size, gpu, job.settings.precision != "float32")
+            fit = memory.estimate(self.platform, job, gpu)
             facts["estimated_memory_bytes"] = min(fit.needed_bytes, 2**60)
             if not fit.fits:
                 detail = (
@@ -67,12 +72,13 @@ class Trials:
                     raise UserError(printable(made.mistake, 1000))
                 if made.status != "ok":
                     return made
-        card = self._cards[case.gpu_index or 0] if gpu and self._cards else None
         deadline = min(self.deadline, time.monotonic() + limit_seconds)
-        outcome = self._worker.run(job, card, self.listen, deadline)
+        outcome = self._worker.run(job, self.platform.card(case.gpu_index), self.listen, deadline)
         outcome.facts |= facts
         if gpu and outcome.status in ("gpu_unavailable", "wrong_device", "crashed"):
-            if cause := doctor.gpu_cause(self.found, case.backend, outcome.status):
+            if cause := doctor.explain_failure(
+                self.platform, self.fingerprint, case, outcome.status
+            ):
                 detail = f"{(outcome.detail or '')[:200]} {cause}"
                 outcome.detail = printable(detail, MAX_DETAIL_LENGTH)
             if outcome.status == "gpu_unavailable":

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from macbench_agent.measure import candidates
 from macbench_agent.measure.trials import Trials
 from macbench_agent.measure.worker import Outcome
-from macbench_agent.reports import identity
 from macbench_shared import paths
 from macbench_shared.analysis.recipe import changed_settings
 from macbench_shared.analysis.summary import rounded
@@ -68,7 +67,7 @@ class Tuner:
         )
         step_seconds = case.batch_size / (tried[0].samples_per_second or 1)
         gpu = trials.gpu_of(case)
-        for change in candidates.changes(case.backend, trials.found, gpu, step_seconds):
+        for change in candidates.changes(trials, case, step_seconds):
             best, left = _winner(tried), min(ends, trials.deadline) - time.monotonic()
             if left <= 0:
                 break
@@ -79,9 +78,9 @@ class Tuner:
             if outcome.status == "interrupted":
                 outcome.status = "timed_out"
             durations[settings] = _rough_seconds(outcome)
-            tried.append(found := _candidate(case, settings, outcome))
-            rate = found.samples_per_second
-            verdict = f"{rounded(rate)} samples/s" if rate else found.status.replace("_", " ")
+            tried.append(candidate := _candidate(case, settings, outcome))
+            rate = candidate.samples_per_second
+            verdict = f"{rounded(rate)} samples/s" if rate else candidate.status.replace("_", " ")
             trials.listen(
                 {"event": "candidate", "text": f"{changed_settings(settings)}: {verdict}"}
             )
@@ -104,10 +103,12 @@ class Tuner:
 
     def _file(self, case: Case) -> Path:
         """Named by all that could change the answer."""
-        digest = hashlib.sha256(f"{identity.local_name()} {self._budget_seconds:g}".encode())
+        digest = hashlib.sha256(
+            f"{self._trials.platform.local_name} {self._budget_seconds:g}".encode()
+        )
         # Linux reports a few pages more or less of memory after each restart.
-        found = self._trials.found.model_dump_json(exclude={"machine": {"memory_bytes"}})
-        digest.update((found + case.model_dump_json(exclude={"sustain_seconds"})).encode())
+        machine = self._trials.fingerprint.model_dump_json(exclude={"machine": {"memory_bytes"}})
+        digest.update((machine + case.model_dump_json(exclude={"sustain_seconds"})).encode())
         if model := self._trials.model:
             digest.update(Path(model.rpartition(":")[0]).read_bytes())
         return paths.folder("tuning") / f"{digest.hexdigest()[:32]}.json"

@@ -32,7 +32,8 @@ class BackendSpec:
     plugins: Mapping[str, str] = field(default_factory=dict)
     # What to do when it does not see a GPU that the system has.
     gpu_remedy: str = ""
-    # The fields of `Settings` that it can switch, each with the line that does so in a script.
+    # The fields of `Settings` that it can switch, each with the line that does so in a script;
+    # none for an argument of Keras's `compile`.
     settings: Mapping[str, str] = field(default_factory=dict)
     # The first version of the report format that knows it.
     schema_version: int = 1
@@ -56,7 +57,7 @@ BACKENDS = {spec.id: spec for spec in (
             "inter_op_threads": "tf.config.threading.set_inter_op_parallelism_threads({})",
             "fused_optimizer": "from macbench_workloads.fused import fuse\n"
             "optimizer = fuse(optimizer)",
-            "xla": "",
+            "xla": "", "steps_per_call": "",
         },
     ),
     BackendSpec(
@@ -75,7 +76,8 @@ BACKENDS = {spec.id: spec for spec in (
         libraries={"classic": _keras("jax")}, gpu_vendors=("nvidia",),
         gpu_remedy="JAX needs its CUDA plug-in: run `make jax`, or "
         "`pip install 'jax[cuda12]~=0.10.0'`.",
-        settings={"tf32": 'jax.config.update("jax_default_matmul_precision", "tensorfloat32")'},
+        settings={"tf32": 'jax.config.update("jax_default_matmul_precision", "tensorfloat32")',
+                  "steps_per_call": ""},
     ),
     BackendSpec(
         id="mlx", title="MLX", distributions=("mlx",), release="0.32", extra="mlx",

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from macbench_agent.machine import lock
+from macbench_agent.machine.platforms import current
 from macbench_agent.measure import journal
 from macbench_agent.measure.forecast import Forecast
 from macbench_agent.measure.run import Run
@@ -17,7 +17,7 @@ from macbench_agent.measure.worker import Outcome
 from macbench_agent.reports import archive, identity, settings
 from macbench_shared.analysis.summary import Sweep, read_sweep
 from macbench_shared.contract.envelope import open_report, public_key_of, read_report, seal
-from macbench_shared.contract.machine import GIB, Machine
+from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.report import Case, Conditions
 from macbench_shared.errors import UserError
 from tests import synthetic
@@ -44,12 +44,14 @@ TINY = ("--workload", "cifar10-tutorial", *SMALL)
         (["--python", "no-such-python"], "does not run as Python"),
     ],
 )
+@pytest.mark.command
 def test_bad_input_is_named_before_anything_is_measured(arguments, cause):
     errors = agent("submit", *arguments, code=1).stderr
     assert cause in errors.splitlines()[-1]
     assert "Measuring" not in errors
 
 
+@pytest.mark.command
 def test_a_damaged_key_is_named_and_left_alone():
     identity.key_file().write_text("damaged")
     assert "is damaged" in agent("submit", "--quick", code=1).stderr
@@ -57,6 +59,7 @@ def test_a_damaged_key_is_named_and_left_alone():
 
 
 @pytest.mark.parametrize("program", ["macbench_agent", "macbench_aggregator"])
+@pytest.mark.command
 def test_help_loads_nothing_heavy(program):
     code = f"import sys, {program}.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
@@ -64,6 +67,7 @@ def test_help_loads_nothing_heavy(program):
     assert "typer" in loaded
 
 
+@pytest.mark.worker
 def test_failed_cases_are_results_and_the_others_go_on(home):
     cases = ("--quick", "--device", "cpu", "--batch-size", "4,1000000", "--json")
     fault = hasty(PLANTED_FAULT="segfault", PLANTED_WORKLOAD="cifar10-tutorial")
@@ -80,6 +84,7 @@ def test_failed_cases_are_results_and_the_others_go_on(home):
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@pytest.mark.worker
 def test_an_ended_run_keeps_what_finished_leaves_no_process_and_resumes(home, blow, request):
     variables = hasty(PLANTED_FAULT="hang", PLANTED_WORKLOAD="cifar10-cnn")
     running = psutil.Popen(
@@ -88,7 +93,7 @@ def test_an_ended_run_keeps_what_finished_leaves_no_process_and_resumes(home, bl
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     request.addfinalizer(lambda: running.poll() is None and running.kill())
-    first = wait_for(journal.read).signed.report.results[0]
+    first = wait_for(lambda: journal.read(current())).signed.report.results[0]
     wait_for(lambda: "cifar10-cnn" in next((home / "logs").iterdir()).read_text())
     waiting = agent("run", *TINY, "--time-limit", "1s", code=3).stderr
     assert "Another run kept the machine" in waiting
@@ -114,15 +119,17 @@ def test_an_ended_run_keeps_what_finished_leaves_no_process_and_resumes(home, bl
     assert "Measuring cifar10-tutorial" not in resumed.stderr
     (whole,) = (home / "reports").iterdir()
     results = read_report(whole).report.results
-    assert (results[0], results[1].status, journal.read()) == (first, "ok", None)
+    assert (results[0], results[1].status, journal.read(current())) == (first, "ok", None)
     assert printed(agent("submit", "--if-changed", "--json")) == []
 
 
+@pytest.mark.worker
 def test_a_time_limit_ends_a_trial_that_would_overrun_it():
     ended = agent("run", *TINY, "--time-limit", "3s", code=3, **hasty(PLANTED_FAULT="hang"))
     assert "no report" in ended.stderr
 
 
+@pytest.mark.command
 def test_compare_judges_the_last_two_reports_and_says_what_changed():
     key = identity.signing_key()
     for day, (speed, cores) in enumerate([(1000, 8), (600, 4)]):
@@ -137,6 +144,7 @@ def test_compare_judges_the_last_two_reports_and_says_what_changed():
     assert "faster" in agent("compare", second, first, "--fail-if-slower").stdout
 
 
+@pytest.mark.worker
 def test_a_changed_workload_is_checked_against_the_cpu_and_never_ranked():
     changes = ("--image-size", 16, "--classes", 3, "--learning-rate", 0.001)
     (row,) = printed(agent("submit", *TINY, *changes, "--json", **hasty()))
@@ -157,6 +165,7 @@ def mistyped():
 """
 
 
+@pytest.mark.worker
 def test_ones_own_model_is_swept_with_the_check_and_stays_off_the_ranking(home, tmp_path):
     (tmp_path / "net.py").write_text(MODEL)
     sweep = ("sweep", "--model", f"{tmp_path}/net.py:build", "--max-batch-size", 16)
@@ -168,6 +177,7 @@ def test_ones_own_model_is_swept_with_the_check_and_stays_off_the_ranking(home, 
     assert printed(operate("top", "--json")) == []
 
 
+@pytest.mark.worker
 def test_a_mistyped_model_file_is_named_with_its_line(tmp_path):
     (tmp_path / "net.py").write_text(MODEL)
     errors = agent("run", "--model", f"{tmp_path}/net.py:mistyped", code=1).stderr
@@ -197,16 +207,6 @@ def test_settings_saved_by_notepad_are_read_and_flags_win(home):
     (home / "settings.toml").write_text(text, newline="")
     owner = settings.Owner("http://127.0.0.1:1", None, "b", None, "twelve letters")
     assert settings.load(label="b", server=None) == owner
-
-
-def test_when_idle_waits_for_mains_power_and_quiet(monkeypatch):
-    looks = [Conditions(on_mains=False), Conditions(), Conditions(other_cpu_load=0.9)]
-    looks += [Conditions()] * lock.QUIET_LOOKS
-    monkeypatch.setattr(lock.conditions, "at_rest", lambda: looks.pop(0))
-    monkeypatch.setattr(lock, "LOOK_AGAIN_SECONDS", 0)
-    told = []
-    lock.wait_until_idle(Machine(), float("inf"), told.append)
-    assert (looks, len(told), "battery" in told[0]) == ([], 2, True)
 
 
 @pytest.mark.parametrize(

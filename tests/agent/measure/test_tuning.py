@@ -1,5 +1,7 @@
 from types import SimpleNamespace
 
+import pytest
+
 from macbench_agent.measure.trials import Trials
 from macbench_agent.measure.tuning import Tuner
 from macbench_agent.measure.worker import Outcome
@@ -7,6 +9,7 @@ from macbench_shared.contract.envelope import read_report
 from macbench_shared.contract.job import STANDARD, Settings
 from macbench_shared.contract.report import Case
 from tests.agent.machine.test_doctor import CARD, CUDA, setup
+from tests.pretend import PretendPlatform
 from tests.programs import agent, hasty
 
 CASE = Case(workload="vgg16", device="gpu", gpu_index=0, batch_size=16, profile="tuned")
@@ -16,7 +19,11 @@ class Scripted(Trials):
     """A synthetic card, whose speed under each job is given by a function."""
 
     def __init__(self, speed_of, packages=CUDA):
-        super().__init__(setup(packages, CARD, "linux"), SimpleNamespace(), lambda _: None)
+        super().__init__(
+            setup(packages, CARD, "linux"),
+            SimpleNamespace(platform=PretendPlatform()),
+            lambda _: None,
+        )
         self.speed_of, self.jobs = speed_of, []
 
     def attempt(self, case, job, limit_seconds=None):
@@ -59,6 +66,7 @@ def test_no_candidate_starts_once_the_budget_is_spent():
     assert (choice.settings, len(choice.search.candidates), outcome.status) == (STANDARD, 1, "ok")
 
 
+@pytest.mark.worker
 def test_a_real_search_rejects_a_setting_that_gives_wrong_numbers(tmp_path):
     case = ("--workload", "cifar10-tutorial", "--device", "cpu", "--batch-size", 8)
     tuning = ("--profile", "both", "--tune-seconds", 1, "--output", tmp_path / "r.json")
