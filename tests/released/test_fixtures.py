@@ -5,6 +5,7 @@ from base64 import b64decode
 
 import pytest
 
+from macbench_agent.machine import platforms
 from macbench_agent.measure import journal
 from macbench_agent.measure.tuning import Choice
 from macbench_agent.reports import archive, identity, settings
@@ -36,7 +37,7 @@ def test_a_report_opens_with_every_value_and_its_signed_bytes(name):
 def test_a_home_folder_keeps_its_settings_key_outbox_tuning_and_unfinished_run(old_home):
     real, owner = frozen_report("real-cpu"), settings.load()
     assert (owner.server, owner.token) == ("https://bench.example.org", "the lab's upload token")
-    assert public_key_of(identity.signing_key()) == real.report.public_key
+    assert public_key_of(identity.signing_key(platforms.current())) == real.report.public_key
     assert (owner.label, owner.membership(real.report.public_key)) == ("Bench 1", real.report.group)
     assert [(each.file.stem, each.server) for each in archive.waiting()] == [
         (real.id, owner.server)

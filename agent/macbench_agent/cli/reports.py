@@ -29,15 +29,14 @@ def upload(
     from macbench_shared.contract.envelope import read_report
 
     owner = settings.load(server=server, token=token)
-    server, token = owner.server, owner.token
     reports = [read_report(file) for file in files or ()]
-    if reports and not server:
+    if reports and not owner.server:
         for signed in reports:
             delivery.file_locally(signed)
         fates = [{"id": signed.id, "status": "delivered", "url": None} for signed in reports]
     else:
-        entries = [archive.queue(signed, server) for signed in reports if server]
-        fates = delivery.send(entries or archive.waiting(), server, token)
+        entries = [archive.queue(signed, owner.server) for signed in reports if owner.server]
+        fates = delivery.send(entries or archive.waiting(), owner.server, owner.token)
     if as_json:
         terminal.show_json(fates)
     elif not fates:
@@ -45,7 +44,12 @@ def upload(
     raise typer.Exit(0 if delivery.all_arrived(fates) else options.Exit.NOT_DELIVERED)
 
 
-def withdraw(report: Report, server: options.Server = None, token: options.Token = None) -> None:
+def withdraw(
+    context: typer.Context,
+    report: Report,
+    server: options.Server = None,
+    token: options.Token = None,
+) -> None:
     """Have a server delete one of this machine's reports, for good."""
     from macbench_agent.reports import archive, identity, settings
     from macbench_agent.reports.client import Client
@@ -55,7 +59,7 @@ def withdraw(report: Report, server: options.Server = None, token: options.Token
     if not owner.server:
         raise UserError("Name the server to withdraw it from, with --server URL.")
     report_id = report if withdrawal.is_report_id(report) else archive.find(report).id
-    request = withdrawal.sign(report_id, identity.signing_key())
+    request = withdrawal.sign(report_id, identity.signing_key(context.obj))
     Client(owner.server, owner.token).withdraw(report_id, request)
     terminal.show(f"Withdrawn: {report_id}")
 
@@ -91,11 +95,11 @@ def verify(report: Report, as_json: options.Json = False) -> None:
         )
 
 
-def history(as_json: options.Json = False) -> None:
+def history(context: typer.Context, as_json: options.Json = False) -> None:
     """List this machine's reports."""
     from macbench_agent.cli import display
 
-    rows = [display.history_row(signed) for signed in _own_reports()]
+    rows = [display.history_row(signed) for signed in _own_reports(context)]
     if as_json:
         terminal.show_json(rows)
     elif rows:
@@ -105,6 +109,7 @@ def history(as_json: options.Json = False) -> None:
 
 
 def compare(
+    context: typer.Context,
     before: Annotated[str | None, typer.Argument(help="A file or id.", metavar="[A]")] = None,
     after: Annotated[str | None, typer.Argument(help="Default: the last.", metavar="[B]")] = None,
     fail_if_slower: Annotated[
@@ -113,29 +118,30 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Say whether each case got slower from A to B; by default, the last two reports."""
+    from macbench_agent.cli import comparing
     from macbench_agent.reports import archive, comparison
 
     pair = [archive.find(name) for name in (before, after) if name]
     if len(pair) < 2:
-        others = [signed for signed in _own_reports() if signed not in pair]
+        others = [signed for signed in _own_reports(context) if signed not in pair]
         pair += others[len(pair) - 2 :]
     if len(pair) < 2:
         raise UserError(
             "This machine has fewer than two reports. Measure again, or name two files."
         )
     first, second = (signed.report for signed in pair)
-    rows = comparison.rows(first, second)
+    pairs = comparison.pairs(first, second)
     if as_json:
-        terminal.show_json(rows)
+        terminal.show_json([comparing.row(each) for each in pairs])
     else:
         terminal.show(f"From {pair[0].id[:12]} to {pair[1].id[:12]}")
-        terminal.show(*comparison.describe(first, second, rows))
-    slower = any(row["verdict"] == "slower" for row in rows)
+        terminal.show(*comparing.describe(pairs, comparison.machine_changes(first, second)))
+    slower = any(each.verdict.verdict == "slower" for each in pairs)
     raise typer.Exit(options.Exit.SLOWER if fail_if_slower and slower else 0)
 
 
-def _own_reports() -> list["Signed"]:
+def _own_reports(context: typer.Context) -> list["Signed"]:
     from macbench_agent.reports import archive, identity
     from macbench_shared.contract.envelope import public_key_of
 
-    return archive.history(public_key_of(identity.signing_key()))
+    return archive.history(public_key_of(identity.signing_key(context.obj)))

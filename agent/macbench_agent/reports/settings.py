@@ -3,9 +3,12 @@
 import os
 import re
 import tomllib
-from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, InitSettingsSource
 
 from macbench_shared import paths
 from macbench_shared.contract import groups
@@ -17,14 +20,23 @@ from macbench_shared.urls import check_url
 MAX_BYTES = 64 * 2**10
 
 
-@dataclass(frozen=True)
-class Owner:
+class Owner(BaseSettings, env_prefix="MACBENCH_", env_ignore_empty=True):
     # Empty when a flag said that there is none: then nothing leaves the machine.
     server: str | None = None
     token: str | None = None
     label: str | None = None
     group: str | None = None
     group_secret: str | None = None
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> Any:
+        file = InitSettingsSource(settings_cls, _read(settings_file()))
+        return sources["init_settings"], sources["env_settings"], file
+
+    @field_validator("*")
+    @classmethod
+    def _check(cls, text: str | None, info: ValidationInfo) -> str | None:
+        return text and _checked(str(info.field_name), text)
 
     def membership(self, public_key: str) -> Membership | None:
         if not self.group:
@@ -37,25 +49,19 @@ class Owner:
         return groups.join(self.group, self.group_secret, public_key)
 
 
-KEYS = [field.name for field in fields(Owner)]
-
-
 def settings_file() -> Path:
     return Path(os.environ.get("MACBENCH_SETTINGS") or paths.home() / "settings.toml").expanduser()
 
 
-def load(**flags: str | None) -> Owner:
+def load(**flags: Any) -> Owner:
     """The secret has no flag: other users of a machine can read a command line."""
-    file = settings_file()
-    values = _read(file) if file.exists() or os.environ.get("MACBENCH_SETTINGS") else {}
-    given = flags | {"group_secret": os.environ.get("MACBENCH_GROUP_SECRET")}
-    for key, value in given.items():
-        if value or (value == "" and key in flags):
-            values[key] = value and _checked(key, value)
-    return Owner(**values)
+    return Owner(**{key: value for key, value in flags.items() if value is not None})
 
 
 def _read(file: Path) -> dict[str, str]:
+    """The library's own reader refuses Notepad's byte-order mark, and names no file or key."""
+    if not (file.exists() or os.environ.get("MACBENCH_SETTINGS")):
+        return {}
     if file.stat().st_size > MAX_BYTES:
         raise UserError(f"{file} is over {MAX_BYTES // 1024} KB, so it is no settings file.")
     try:
@@ -64,12 +70,12 @@ def _read(file: Path) -> dict[str, str]:
         raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f'{file}: {error}. Write each line like: label = "Studio 1"') from error
-    values = {}
+    values, keys = {}, list(Owner.model_fields)
     for typed, value in table.items():
         key = typed.lower().replace("-", "_")
         try:
-            if key not in KEYS:
-                close = get_close_matches(key, KEYS, n=1) or KEYS
+            if key not in keys:
+                close = get_close_matches(key, keys, n=1) or keys
                 raise UserError(f"Unknown key. Use {' or '.join(close)}, outside any [section].")
             if key in values:
                 raise UserError("It is given twice. Keep one.")

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from macbench_aggregator.exports import charts
+from macbench_aggregator.exports.fleet import history
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
 from macbench_aggregator.views import fleet
@@ -32,5 +32,5 @@ def show(service: Service) -> None:
         case = st.selectbox("Case", cases, key="case", bind="query-params", width=480)
         st.caption("A triangle marks the first report after an upgrade.")
         shown = [point for point in points if point.case == case]
-        widgets.chart(charts.history(shown), "history")
+        widgets.chart(history(shown), "history")
         widgets.table(fleet.FleetPoint, shown, "history")

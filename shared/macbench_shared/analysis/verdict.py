@@ -14,14 +14,14 @@ MIN_CHANGE = 0.05
 ASSUMED_NOISE = 0.03
 MAX_ADVISED_REPEATS = 100
 
-Word = Literal["slower", "faster", "unchanged", "inconclusive"]
+Word = Literal["slower", "faster", "unchanged", "inconclusive", "no verdict"]
 
 
 @dataclass(frozen=True)
 class Verdict:
     verdict: Word
     # Speed after over speed before, with its 95% interval.
-    ratio: float
+    ratio: float | None = None
     low: float | None = None
     high: float | None = None
     # Trials a side that would probably settle an inconclusive case; None if 100 would not.

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from macbench_agent.machine import platforms
 from macbench_agent.reports import archive, identity
 from macbench_agent.reports.client import Client, retry_after_seconds
 from macbench_shared.analysis.summary import rounded
@@ -18,6 +19,7 @@ from tests import browsing, synthetic
 from tests.programs import Server, agent, hasty, printed
 
 
+@pytest.mark.worker
 def test_a_real_measurement_reaches_the_api_an_export_and_the_page(server, page):
     case = ("--workload", "cifar10-tutorial", "--device", "cpu", "--json")
     fleet = ("--label", "Bench 1", "--group", "lab")
@@ -46,6 +48,8 @@ def test_a_real_measurement_reaches_the_api_an_export_and_the_page(server, page)
     assert open_report(server.http.get(f"/api/v1/reports/{link[-64:]}").content).id == link[-64:]
 
 
+@pytest.mark.worker
+@pytest.mark.server
 def test_reports_made_while_the_server_was_down_all_arrive_once(home, tmp_path):
     files = [tmp_path / f"{number}.json" for number in range(2)]
     for number, file in enumerate(files):
@@ -65,6 +69,7 @@ def test_reports_made_while_the_server_was_down_all_arrive_once(home, tmp_path):
     assert list((home / "outbox").iterdir()) == []
 
 
+@pytest.mark.server
 def test_retries_wait_as_long_as_the_server_asks(monkeypatch):
     signed, answers = open_report(synthetic.envelope()), [(503, "7"), (429, "2"), (201, "")]
 
@@ -100,7 +105,7 @@ def test_a_changed_report_is_refused_by_every_door(server, tmp_path):
 
 
 def test_a_withdrawn_report_is_gone_and_cannot_be_replayed(server):
-    key = identity.signing_key()
+    key = identity.signing_key(platforms.current())
     own = seal(json.dumps(synthetic.payload(public_key=public_key_of(key))).encode(), key)
     own_id, other_id = (
         answer["id"] for answer in server.upload_all([own, synthetic.envelope("b")])
@@ -121,6 +126,7 @@ def test_an_empty_server_flag_sends_nothing_whatever_the_settings_say(server, ho
     assert (server.get("results"), len(archive.waiting())) == ([], 1)
 
 
+@pytest.mark.command
 @pytest.mark.parametrize(
     ("answer", "fate"),
     [
