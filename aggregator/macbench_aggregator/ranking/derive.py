@@ -43,8 +43,11 @@ class Series:
     chip: str
     cores: int | None
     form: str | None
-    sequence_length: int | None = None
-    precision: str | None = None
+    sequence_length: int | None
+    precision: str | None
+    plugin: str | None
+    # The same for series that differ only by an upgrade, which a verdict may set side by side.
+    lineage: int
 
 
 @dataclass
@@ -116,7 +119,8 @@ def _series(report: Report, case: Case, key: ComparisonKey, name: str) -> Series
     batch_size = None if name == SCORE else key.batch_size
     what = (name, key.device, key.backend, key.profile, batch_size, key.software)
     on = (hardware.name, hardware.chip, hardware.cores, hardware.form)
-    return Series(digest(key), *what, *on, key.sequence_length, key.precision)
+    how = (key.sequence_length, key.precision, key.plugin)
+    return Series(digest(key), *what, *on, *how, digest(key.across_upgrades()))
 
 
 def _of_result(report: Report, result: Result) -> tuple[Series, ResultRow]:
