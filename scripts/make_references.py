@@ -14,16 +14,12 @@ sys.path[:0] = [str(ROOT / "shared"), str(ROOT / "workloads")]
 def main() -> None:
     from macbench_shared.catalogue.workloads import WORKLOADS
     from macbench_shared.contract.job import Job
-    from macbench_workloads.keras import backends
+    from macbench_workloads import trial
 
     for name in sys.argv[1:] or WORKLOADS:
         target = ROOT / "workloads" / "macbench_workloads" / "references" / f"{name}.npz"
         job = Job(name, 1, backend="torch", task="reference", reference_file=str(target))
-        backend = backends.load(job)
-
-        from macbench_workloads import trial
-
-        trial.write_reference(backend, job)
+        trial.write_reference(job)
         print(target.name)
 
 

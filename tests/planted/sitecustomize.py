@@ -133,32 +133,27 @@ def short_epochs():
         )
 
 
-def phantom_gpu(load, job):
+def phantom_gpu():
     """TensorFlow lists a GPU, then quietly places everything on the CPU."""
     import tensorflow as tf
 
-    listed, choose = tf.config.list_physical_devices, tf.config.set_visible_devices
-    tf.config.list_physical_devices = lambda kind=None: ["GPU:0"]
+    listed = tf.config.list_physical_devices
+    tf.config.list_physical_devices = lambda kind=None: ["GPU:0"] if kind else listed()
     tf.config.set_visible_devices = lambda *_: None
-    backend = load(job)
-    tf.config.list_physical_devices, tf.config.set_visible_devices = listed, choose
-    return backend
 
 
 def plant(fault):
-    from macbench_workloads.keras import backends
+    from macbench_workloads import subject
 
-    load = backends.load
+    load = subject.load
 
     def load_with_fault(job):
-        if fault == "phantom_gpu":
-            return phantom_gpu(load, job)
-        backend = load(job)
+        subject.load, module = load, load(job)
         if os.environ.get("PLANTED_WORKLOAD", job.workload) == job.workload and fault:
             globals()[fault]()
-        return backend
+        return module
 
-    backends.load = load_with_fault
+    subject.load = load_with_fault
     if os.environ.get("PLANTED_HASTE"):
         from macbench_shared.contract.job import Budget, Job
 

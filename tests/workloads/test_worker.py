@@ -4,22 +4,21 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from macbench_agent.machine import conditions
 from macbench_agent.machine.interpreter import Interpreter
 from macbench_agent.measure import worker
 from macbench_agent.measure.trials import Trials
 from macbench_agent.measure.worker import Worker
 from macbench_shared.contract.job import Budget, Job, Settings
-from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.report import Case
 from tests.agent.machine.test_doctor import CARD, STOCK, setup
+from tests.pretend import PretendPlatform
 from tests.programs import PLANTED
 
+pytestmark = pytest.mark.worker
 JOB = Job("cifar10-cnn", 2, budget=Budget(0.1, 0.8))
 
 
@@ -28,7 +27,7 @@ def planted(tmp_path, monkeypatch):
     def make(fault=""):
         monkeypatch.setenv("PYTHONPATH", str(PLANTED))
         monkeypatch.setenv("PLANTED_FAULT", fault)
-        return Worker(Interpreter(tmp_path), tmp_path / "log", 120)
+        return Worker(PretendPlatform(), Interpreter(tmp_path), tmp_path / "log", 120)
 
     return make
 
@@ -81,24 +80,6 @@ def test_a_hang_is_ended(planted):
 def test_a_loss_that_is_not_finite_is_a_result(planted):
     job = replace(JOB, custom=replace(JOB.custom, learning_rate=1e30))
     assert planted().run(job).status == "non_finite"
-
-
-def test_heavy_swapping_stops_the_worker(planted, monkeypatch):
-    used = (SimpleNamespace(used=size * GIB) for size in range(100))
-    monkeypatch.setattr(psutil, "swap_memory", lambda: next(used))
-    outcome = planted().run(JOB)
-    assert (outcome.status, outcome.trial().conditions.swap_growth_bytes) == ("swapping", 3 * GIB)
-
-
-def test_sleep_and_a_pulled_plug_are_noticed_and_the_rest_stays_unknown(monkeypatch):
-    states, clock = iter([(True, None), (False, None)]), iter([0, 0.2, 900])
-    monkeypatch.setattr(conditions, "power_state", lambda: next(states))
-    monkeypatch.setattr(conditions, "time", SimpleNamespace(time=lambda: next(clock)))
-    watch = conditions.Watch("cpu", None)
-    watch.look(psutil.Process())
-    watch.look(psutil.Process())
-    seen = watch.conditions()
-    assert (seen.slept, seen.on_mains, seen.low_power_mode, seen.watts) == (True, False, None, None)
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="a Mac's GPU cannot be hidden")

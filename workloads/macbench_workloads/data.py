@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from macbench_shared.catalogue.workloads import Workload
+from macbench_shared.catalogue.workloads import WorkloadSpec
 
 Batch = tuple[NDArray[Any], NDArray[Any]]
 
@@ -21,14 +21,9 @@ def generator(seed: int) -> np.random.RandomState:
     return np.random.RandomState(seed)
 
 
-def batch(workload: Workload, size: int, seed: int = 0) -> Batch:
-    random = generator(seed)
-    if workload.dataset == "triangles":
-        return _triangles(random, size, workload.input_shape[0])
-    if workload.dataset == "tokens":
-        return _tokens(random, size, workload.input_shape[0], workload.classes)
-    pixels = random.randint(256, size=(size, *workload.input_shape), dtype=np.uint8)
-    return pixels / np.float32(255), random.randint(workload.classes, size=size, dtype=np.int32)
+def batch(workload: WorkloadSpec, size: int, seed: int = 0) -> Batch:
+    make = {"images": _images, "masks": _triangles, "tokens": _tokens}[workload.data.kind]
+    return make(generator(seed), size, workload)
 
 
 def fix_weights(model: Any) -> None:
@@ -62,15 +57,21 @@ def _spread(name: str, shape: tuple[int, ...]) -> tuple[float, float] | None:
     }.get(name)
 
 
-def _tokens(random: np.random.RandomState, size: int, length: int, vocabulary: int) -> Batch:
+def _images(random: np.random.RandomState, size: int, workload: WorkloadSpec) -> Batch:
+    pixels = random.randint(256, size=(size, *workload.input_shape), dtype=np.uint8)
+    return pixels / np.float32(255), random.randint(workload.classes, size=size, dtype=np.int32)
+
+
+def _tokens(random: np.random.RandomState, size: int, workload: WorkloadSpec) -> Batch:
     """Each token is a little above the last, so that there is something to learn."""
-    strides = random.randint(1, 9, (size, length + 1), dtype=np.int32)
-    strides[:, 0] = random.randint(vocabulary, size=size, dtype=np.int32)
-    text = (strides.cumsum(axis=1) % vocabulary).astype(np.int32)
+    strides = random.randint(1, 9, (size, workload.input_shape[0] + 1), dtype=np.int32)
+    strides[:, 0] = random.randint(workload.classes, size=size, dtype=np.int32)
+    text = (strides.cumsum(axis=1) % workload.classes).astype(np.int32)
     return text[:, :-1], text[:, 1:]
 
 
-def _triangles(random: np.random.RandomState, size: int, side: int) -> Batch:
+def _triangles(random: np.random.RandomState, size: int, workload: WorkloadSpec) -> Batch:
+    side = workload.input_shape[0]
     rows, columns = np.ogrid[:side, :side]
     masks = np.empty((size, side, side, 1), np.float32)
     for mask in masks:

@@ -1,113 +1,76 @@
-"""What a trial trains: a workload of the suite, or a user's own model."""
+"""What a trial trains, whatever the framework: a model, its optimiser and one batch."""
 
-import runpy
-import sys
-import traceback
-from collections.abc import Callable
+import ctypes
+import importlib
+import os
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-import keras
-import numpy as np
+from numpy.typing import NDArray
 
-from macbench_shared.contract.job import Job
-from macbench_workloads import data
-from macbench_workloads.events import Mistake, TrialFailed
-from macbench_workloads.keras import models
+from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.failures import Failure
+from macbench_shared.contract.job import Device, Job
+
+Sketches = dict[str, NDArray[Any]]
+
+
+class TrialFailed(Exception):
+    def __init__(self, status: Failure, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+class Mistake(TrialFailed):
+    """The user's own file is at fault, so no other case would fare better."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("crashed", detail)
 
 
 @dataclass(frozen=True)
-class Subject:
-    model: Any
-    loss: Any
-    optimizer: Any
-    # From a size and a seed.
-    batch: Callable[[int, int], data.Batch]
+class Observation:
+    # Named NAME_outputs or NAME_gradients; see `checks`.
+    sketches: Sketches
+    dropout_varies: bool | None = None
 
 
-def load(job: Job) -> Subject:
-    subject = _own(job.model) if job.model else _stock(job)
-    data.fix_weights(subject.model)
-    return subject
+class Subject(Protocol):
+    parameters: int
+    # A remedy for wrong arithmetic that `Job.workaround` would turn on.
+    workaround: str | None
+
+    def observe(self) -> Observation:
+        """What the device makes of the checked rows. Called at most once, before any step."""
+
+    def step(self, calls: int) -> None:
+        """Start `calls` times `steps_per_call` updates, without waiting for the device."""
+
+    def wait(self) -> float:
+        """Read back a value that depends on the last update, and return the loss."""
+
+    def placement(self) -> Device:
+        """Where the steps ran."""
+
+    def peak_memory_bytes(self) -> int | None:
+        """The device's, where the framework knows it."""
 
 
-def _stock(job: Job) -> Subject:
-    workload = job.spec
-    try:
-        model = models.build(workload)
-    except ValueError as error:
-        if not job.custom.image_size:
-            raise
-        detail = f"{job.workload} cannot take images this small. Raise --image-size."
-        raise TrialFailed("crashed", detail) from error
-    loss, optimizer = models.loss(workload), models.optimizer(workload)
-    return Subject(model, loss, optimizer, partial(data.batch, workload))
+def load(job: Job) -> Any:
+    """Import the module whose `build(job)` makes the Subject, after the variables that it reads."""
+    os.environ["KERAS_BACKEND"] = job.backend
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(job.settings.onednn))
+    os.environ["NVIDIA_TF32_OVERRIDE"] = os.environ["MLX_ENABLE_TF32"] = str(int(job.settings.tf32))
+    if job.settings.keep_memory:
+        _keep_memory()
+    if job.device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    suite = "classic" if job.model else job.spec.suite
+    return importlib.import_module(BACKENDS[job.backend].libraries[suite].module)
 
 
-def _own(place: str) -> Subject:
-    file, _, name = place.rpartition(":")
-    sys.path.insert(0, str(Path(file).parent))
-    try:
-        function = runpy.run_path(file).get(name)
-        if not callable(function):
-            raise Mistake(f"{file} has no function {name}. Check the name after the colon.")
-        made = function()
-        model, examples = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
-        if not isinstance(model, keras.Model):
-            raise Mistake(
-                f"{file}: {name}() returned {type(model).__name__}. Return a Keras model."
-            )
-        if examples is None and len(getattr(model, "inputs", None) or ()) != 1:
-            raise Mistake(
-                f"{file}: the model from {name}() has no single keras.Input to make data for. "
-                "Give it one, or return `model, (inputs, targets)`."
-            )
-        loss = getattr(model, "loss", None) or "mean_squared_error"
-        examples = examples or _examples(model, loss)
-        batch = partial(_repeated, keras.tree.lists_to_tuples(examples))
-        model(batch(1, 0)[0])
-    except Mistake:
-        raise
-    except (Exception, SystemExit) as error:
-        lines = [
-            at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file
-        ]
-        if isinstance(error, SyntaxError) and error.filename == file:
-            lines.append(error.lineno)
-        where = f"{file}, line {lines[-1]}" if lines else file
-        cause = error.msg if isinstance(error, SyntaxError) else error
-        raise Mistake(f"{where}: {type(error).__name__}: {cause}") from error
-    if not model.trainable_variables:
-        raise Mistake(f"{file}: the model from {name}() has no weights to train.")
-    optimizer = getattr(model, "optimizer", None) or keras.optimizers.Adam()
-    # Under mixed precision `compile` has wrapped it, and will again.
-    return Subject(model, loss, getattr(optimizer, "inner_optimizer", optimizer), batch)
-
-
-def _examples(model: Any, loss: Any, count: int = 8) -> data.Batch:
-    random, (given,), (made, *_) = data.generator(0), model.inputs, model.outputs
-    if None in given.shape[1:]:
-        raise ValueError(f"the input shape {given.shape} is not fixed; give every size")
-    inputs: Any
-    if "int" in given.dtype:
-        tables = [layer for layer in model.layers if isinstance(layer, keras.layers.Embedding)]
-        inputs = random.randint(
-            tables[0].input_dim if tables else 2, size=(count, *given.shape[1:])
-        )
-    else:
-        inputs = random.uniform(0, 1, (count, *given.shape[1:]))
-    if "sparse" in str(getattr(loss, "name", loss)):
-        targets = random.randint(made.shape[-1], size=(count, *made.shape[1:-1]), dtype=np.int32)
-        return inputs.astype(given.dtype), targets
-    return inputs.astype(given.dtype), random.uniform(0, 1, (count, *made.shape[1:]))
-
-
-def _repeated(examples: Any, size: int, seed: int) -> data.Batch:
-    def fill(part: Any) -> Any:
-        rows = np.asarray(part).take(range(size), axis=0, mode="wrap")
-        return rows.astype(np.float32) if rows.dtype == np.float64 else rows
-
-    batch: data.Batch = keras.tree.map_structure(fill, examples)
-    return batch
+def _keep_memory() -> None:
+    """glibc returns each large block to the kernel, which must zero it again at the next step."""
+    mmap_max, trim_threshold, arena_max = -4, -1, -8
+    for option, value in ((mmap_max, 0), (trim_threshold, -1), (arena_max, 1)):
+        ctypes.CDLL(None).mallopt(option, value)

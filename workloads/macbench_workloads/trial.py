@@ -1,8 +1,13 @@
-"""One trial: build the model, check the arithmetic, then time it."""
+"""One trial: build the Subject, check its arithmetic, time it, and tell the agent what happens."""
 
+import gc
+import json
 import math
 import sys
+import threading
 import time
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,24 +15,41 @@ import numpy as np
 from macbench_shared.contract.job import Job
 from macbench_workloads import checks, timing
 from macbench_workloads import subject as subjects
-from macbench_workloads.events import Events, TrialFailed
-from macbench_workloads.keras.backends import Backend
-from macbench_workloads.subject import Subject
+from macbench_workloads.subject import Subject, TrialFailed
 
 
-def write_reference(backend: Backend, job: Job) -> None:
+class Events:
+    """One JSON line an event, in a file of its own."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("a", encoding="utf-8", buffering=1)
+        self._lock = threading.Lock()
+
+    def send(self, event: str, **fields: object) -> None:
+        with self._lock:
+            self._file.write(json.dumps({"event": event, **fields}) + "\n")
+
+
+def write_reference(job: Job) -> None:
     assert job.reference_file
-    sketches: dict[str, Any] = checks.observe(backend, subjects.load(job), job)
+    sketches: dict[str, Any] = subjects.load(job).build(job).observe().sketches
     np.savez_compressed(job.reference_file, **sketches)
 
 
-def prove(backend: Backend, subject: Subject, job: Job, events: Events) -> None:
-    """Pass the arithmetic check, with the back end's workaround if need be, or fail the trial."""
-    started = time.perf_counter()
-    check = checks.check(backend, subject, job)
-    if not check["passed"] and (workaround := backend.try_workaround()):
-        check = checks.check(backend, subject, job) | {"workaround": workaround}
-    events.send("checked", check=check, check_seconds=time.perf_counter() - started)
+def proven(job: Job, events: Events, started: float) -> Subject:
+    """A Subject that has passed the arithmetic check, with its workaround if need be."""
+    build = subjects.load(job).build
+    subject: Subject = build(job)
+    built = time.perf_counter()
+    events.send("built", parameters=subject.parameters, startup_seconds=built - started)
+    check = checks.check(subject.observe(), job)
+    if not check["passed"] and (workaround := subject.workaround):
+        # There may be no room for two models at once.
+        del subject
+        gc.collect()
+        subject = build(replace(job, workaround=True))
+        check = checks.check(subject.observe(), job) | {"workaround": workaround}
+    events.send("checked", check=check, check_seconds=time.perf_counter() - built)
     if check["dropout_varies"] is False:
         raise TrialFailed("incorrect", "Dropout drew the same mask twice.")
     if not check["passed"]:
@@ -39,54 +61,36 @@ def prove(backend: Backend, subject: Subject, job: Job, events: Events) -> None:
             "incorrect",
             f"Relative to the reference, outputs are {outputs} and gradients {gradients}.",
         )
+    return subject
 
 
-def measure(backend: Backend, job: Job, events: Events, started: float) -> None:
-    subject = subjects.load(job)
-    model = subject.model
-    events.send(
-        "built", parameters=model.count_params(), startup_seconds=time.perf_counter() - started
-    )
-    prove(backend, subject, job, events)
-    optimizer = _fused(backend, subject) if job.settings.fused_optimizer else subject.optimizer
-
-    started = time.perf_counter()
-    model.compile(optimizer, subject.loss, jit_compile=False)
-    model.optimizer.build(model.trainable_variables)
-    steps_per_call = job.settings.steps_per_call
-    step = backend.build_step(model, subject.batch(job.batch_size, 0), steps_per_call)
-    loss = math.nan
+def measure(job: Job, events: Events, started: float) -> None:
+    subject = proven(job, events, started)
+    started, loss = time.perf_counter(), math.nan
 
     def run(calls: int) -> None:
         nonlocal loss
-        step.run(calls)
-        loss = step.wait()
+        subject.step(calls)
+        loss = subject.wait()
         if not math.isfinite(loss):
             raise TrialFailed("non_finite", f"The loss became {loss}.")
 
     run(1)
-    events.send("traced", first_step_seconds=time.perf_counter() - started, ran_on=step.ran_on())
-    if step.ran_on() != job.device:
-        raise TrialFailed("wrong_device", f"The work ran on the {step.ran_on().upper()}.")
-    timed = timing.measure(run, job.budget, steps_per_call, on_warm=lambda: events.send("sampling"))
+    seconds, device = time.perf_counter() - started, subject.placement()
+    events.send("traced", first_step_seconds=seconds, ran_on=device)
+    if device != job.device:
+        raise TrialFailed("wrong_device", f"The work ran on the {device.upper()}.")
+    timed = timing.measure(
+        run, job.budget, job.settings.steps_per_call, on_warm=lambda: events.send("sampling")
+    )
     for phase, steps, seconds in timed:
         events.send(phase, steps=steps, seconds=seconds)
     events.send(
         "measured",
         loss=loss,
         peak_memory_bytes=_peak_memory_bytes(),
-        peak_device_memory_bytes=backend.peak_device_memory_bytes(),
+        peak_device_memory_bytes=subject.peak_memory_bytes(),
     )
-
-
-def _fused(backend: Backend, subject: Subject) -> Any:
-    from macbench_workloads.fused import fuse
-
-    optimizer = fuse(subject.optimizer)
-    error = checks.update_error(backend, subject, optimizer)
-    if not error <= checks.UPDATE_TOLERANCE:
-        raise TrialFailed("incorrect", f"The fused optimiser's updates are off by {error:.2g}.")
-    return optimizer
 
 
 def _peak_memory_bytes() -> int | None:

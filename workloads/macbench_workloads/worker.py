@@ -2,21 +2,17 @@
 
 import contextlib
 import os
-import re
 import sys
 import threading
 import time
 import traceback
 from pathlib import Path
 
+from macbench_shared.catalogue.failures import symptom_in
 from macbench_shared.contract.job import Job
-from macbench_workloads.events import Events, Mistake, TrialFailed
-
-_OUT_OF_MEMORY = re.compile(
-    r"MemoryError|ResourceExhausted|RESOURCE_EXHAUSTED|out of memory|can't allocate memory"
-    r"|bad_alloc|ALLOC_FAILED|\[metal::malloc\]",
-    re.IGNORECASE,
-)
+from macbench_workloads import subject, trial
+from macbench_workloads.subject import Mistake, TrialFailed
+from macbench_workloads.trial import Events
 
 
 def main() -> None:
@@ -37,8 +33,8 @@ def main() -> None:
     except Exception as error:
         traceback.print_exc()
         detail = f"{type(error).__name__}: {error}"
-        if _OUT_OF_MEMORY.search(detail):
-            events.send("failed", status="out_of_memory", detail="An allocation failed.")
+        if symptom := symptom_in(detail):
+            events.send("failed", status=symptom.status, detail=symptom.detail)
         else:
             events.send("failed", status="crashed", detail=detail)
     sys.stdout.flush()
@@ -48,20 +44,15 @@ def main() -> None:
 
 
 def _work(job: Job, events: Events, started: float) -> None:
-    from macbench_workloads.keras import backends
-
-    backend = backends.load(job)
-
-    from macbench_workloads import trial
-
     if job.task == "reference":
-        trial.write_reference(backend, job)
+        trial.write_reference(job)
     elif job.task == "measure":
-        trial.measure(backend, job, events, started)
+        trial.measure(job, events, started)
     else:
+        subject.load(job)
         from macbench_workloads.keras import epochs
 
-        epochs.train(backend, job, events)
+        epochs.train(job, events, started)
 
 
 def _end_with_agent() -> None:

@@ -44,6 +44,7 @@ def inside(check, backend, *arguments):
     return json.loads(ended.stdout.splitlines()[-1])
 
 
+@pytest.mark.command
 def test_the_suite_states_the_published_parameter_counts():
     listed = printed(agent("workloads", "--json"))
     assert {workload["id"]: workload["parameters"] for workload in listed} == PARAMETERS
@@ -64,15 +65,20 @@ def test_the_suite_states_the_published_parameter_counts():
     ],
     ids=lambda value: value if isinstance(value, str) else len(value),
 )
+@pytest.mark.worker
 def test_built_models_have_those_counts_and_pass_the_arithmetic_check(backend, kernels, workloads):
     found = inside("arithmetic", backend, kernels, *workloads)
     assert {name: (check["count"], check["passed"]) for name, check in found.items()} == {
         name: (PARAMETERS[name], True) for name in workloads
     }, found
+    assert {name: check["macs"] for name, check in found.items()} == {
+        name: WORKLOADS[name].forward_macs for name in workloads
+    }
     assert max(check["output_error"] for check in found.values()) < 1e-3
 
 
 @pytest.mark.parametrize("backend", ["torch", "jax", "mlx"])
+@pytest.mark.worker
 def test_a_back_ends_extra_alone_gives_a_working_agent(backend, tmp_path):
     case = ("--workload", "cifar10-tutorial", "--batch-size", 2, "--device", "cpu")
     program, file = python_of(backend).with_name("macbench-agent"), tmp_path / "report.json"
@@ -84,6 +90,7 @@ def test_a_back_ends_extra_alone_gives_a_working_agent(backend, tmp_path):
     assert "tensorflow" not in read_report(file).report.software.packages
 
 
+@pytest.mark.worker
 def test_another_pythons_workers_are_recorded_with_its_versions(tmp_path):
     case = (
         "--workload",
@@ -101,6 +108,7 @@ def test_another_pythons_workers_are_recorded_with_its_versions(tmp_path):
     assert (packages["torch"][:4], "tensorflow" in packages) == ("2.13", False)
 
 
+@pytest.mark.worker
 def test_fused_optimisers_match_the_stock_ones_over_several_steps():
     errors = inside("fusion", "tensorflow")
     assert [name.startswith("Fused") for name in errors] == [True] * 4

@@ -11,6 +11,7 @@ import pytest
 from tests.archives import write_cifar10
 from tests.programs import agent, hasty, printed
 
+pytestmark = pytest.mark.worker
 TRAIN = ("train", "--workload", "cifar10-tutorial", "--device", "cpu", "--batch-size", 20)
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from macbench_shared.catalogue.workloads import PUBLIC_DATASETS, WORKLOADS, Workload
+from macbench_shared.catalogue.workloads import WORKLOADS, WorkloadSpec
 from macbench_shared.contract.job import Training
 from macbench_workloads import data
-from macbench_workloads.events import Events, TrialFailed
+from macbench_workloads.subject import TrialFailed
+from macbench_workloads.trial import Events
 
 SHUFFLE_BUFFER = 2048
 # tensorflow-datasets' own ten, with doubling pauses, take over three minutes to find no network.
@@ -17,15 +18,15 @@ DOWNLOAD_RETRIES = 3
 
 
 def load(
-    workload: Workload, batch_size: int, training: Training, events: Events
+    workload: WorkloadSpec, batch_size: int, training: Training, events: Events
 ) -> tuple[Any, Any]:
     """Batches for training and for validation."""
-    if workload.dataset not in PUBLIC_DATASETS:
+    if not workload.data.public:
         return (
-            _generated(workload, workload.train_samples, batch_size, 0),
-            _generated(workload, workload.validation_samples, batch_size, 10**6),
+            _generated(workload, workload.data.train_samples, batch_size, 0),
+            _generated(workload, workload.data.validation_samples, batch_size, 10**6),
         )
-    builder = _prepare(workload.dataset, training, events)
+    builder = _prepare(workload.data.name, training, events)
     side, stock = workload.input_shape[0], WORKLOADS[workload.id].input_shape[0]
 
     def scale(images: Any, labels: Any) -> tuple[Any, Any]:
@@ -43,7 +44,7 @@ def load(
     return tuple(split.batch(batch_size).map(scale).prefetch(2) for split in (train, test))
 
 
-def _generated(workload: Workload, samples: int, batch_size: int, first_seed: int) -> Any:
+def _generated(workload: WorkloadSpec, samples: int, batch_size: int, first_seed: int) -> Any:
     """The same batches every epoch, made as they are needed."""
     starts = range(0, samples, batch_size)
 

@@ -8,10 +8,10 @@ from typing import Any
 import keras
 
 from macbench_shared.contract.job import Job
-from macbench_workloads import subject, trial
-from macbench_workloads.events import Events, TrialFailed
+from macbench_workloads import trial
 from macbench_workloads.keras import datasets, models
-from macbench_workloads.keras.backends import Backend
+from macbench_workloads.subject import TrialFailed
+from macbench_workloads.trial import Events
 
 
 class Stopwatch(keras.callbacks.Callback):  # type: ignore[misc]
@@ -53,10 +53,10 @@ class Stopwatch(keras.callbacks.Callback):  # type: ignore[misc]
             self._events.send(**fields)
 
 
-def train(backend: Backend, job: Job, events: Events) -> None:
+def train(job: Job, events: Events, started: float) -> None:
     assert job.training
+    trial.proven(job, events, started)
     batches, validation = datasets.load(job.spec, job.batch_size, job.training, events)
-    trial.prove(backend, subject.load(job), job, events)
     # A new model, with Keras's own initial weights in place of the check's.
     model = models.build(job.spec)
     model.compile(

@@ -1,16 +1,16 @@
-"""The interface between the worker and a training framework."""
+"""A module for each back end, whose `build(job)` chooses the device and applies the settings."""
 
-import ctypes
-import importlib
-import os
 from typing import Any, Protocol
 
 from macbench_shared.contract.job import Device, Job
 from macbench_workloads.data import Batch
+from macbench_workloads.subject import Subject
 
 
 class Step(Protocol):
     """Training steps of one compiled model on one batch, which is already on the device."""
+
+    def __init__(self, model: Any, batch: Batch, job: Job, steps_per_call: int = 1) -> None: ...
 
     def run(self, calls: int) -> None:
         """Start the steps, without waiting for the device."""
@@ -24,42 +24,11 @@ class Step(Protocol):
     def ran_on(self) -> Device:
         """Where the last step's results lie."""
 
-
-class Backend(Protocol):
-    """Made from a job, it chooses the device and applies the settings."""
-
-    def build_step(self, model: Any, batch: Batch, steps_per_call: int = 1) -> Step: ...
-
-    def try_workaround(self) -> str | None:
-        """Turn on the known remedy for wrong arithmetic, if there is one, and name it."""
-
-    def peak_device_memory_bytes(self) -> int | None: ...
+    def peak_memory_bytes(self) -> int | None: ...
 
 
-def load(job: Job) -> Backend:
-    """Import the job's framework. Both it and Keras read these variables once, at import."""
-    os.environ["KERAS_BACKEND"] = job.backend
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(job.settings.onednn))
-    os.environ["NVIDIA_TF32_OVERRIDE"] = str(int(job.settings.tf32))
-    os.environ["MLX_ENABLE_TF32"] = str(int(job.settings.tf32))
-    if job.settings.keep_memory:
-        _keep_memory()
-    if job.device == "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
-    backend: Backend = importlib.import_module(f"{__name__}.{job.backend}").Backend(job)
+def subject(job: Job, kind: type[Step], workaround: str | None = None) -> Subject:
+    """Keras is imported only now, since it reads the back end's choice of device once."""
+    from macbench_workloads.keras.subject import KerasSubject
 
-    import keras
-
-    # A user's keras.json could otherwise change the arithmetic.
-    keras.config.set_floatx("float32")
-    keras.config.set_image_data_format("channels_last")
-    keras.config.set_dtype_policy(job.settings.precision)
-    keras.utils.set_random_seed(0)
-    return backend
-
-
-def _keep_memory() -> None:
-    """glibc returns each large block to the kernel, which must zero it again at the next step."""
-    mmap_max, trim_threshold, arena_max = -4, -1, -8
-    for option, value in ((mmap_max, 0), (trim_threshold, -1), (arena_max, 1)):
-        ctypes.CDLL(None).mallopt(option, value)
+    return KerasSubject(job, kind, workaround)

@@ -1,21 +1,15 @@
 """The step of the back ends whose `train_step` takes its state and returns the next."""
 
-from collections.abc import Callable
 from typing import Any
 
-from macbench_shared.contract.job import Device
+from macbench_shared.contract.job import Job
 from macbench_workloads.data import Batch
 
 
 class Step:
-    def __init__(
-        self,
-        model: Any,
-        batch: Batch,
-        steps_per_call: int,
-        compile: Callable[[Callable[..., Any]], Callable[..., Any]],
-        device_of: Callable[[Any], Device],
-    ) -> None:
+    compile: Any
+
+    def __init__(self, model: Any, batch: Batch, job: Job, steps_per_call: int = 1) -> None:
         from keras import ops, tree
 
         def train(state: Any, batch: Any) -> tuple[Any, Any]:
@@ -33,7 +27,8 @@ class Step:
             model.metrics_variables,
         )
         self._state = tuple([variable.value for variable in group] for group in self._groups)
-        self._call, self._device_of = compile(train), device_of
+        # A reference is computed eagerly, where no compiler can touch it.
+        self._call = train if job.task == "reference" else self.compile(model, train)
         self._loss: Any = None
 
     def run(self, calls: int) -> None:
@@ -47,6 +42,3 @@ class Step:
         for group, values in zip(self._groups, self._state, strict=True):
             for variable, value in zip(group, values, strict=True):
                 variable.assign(value)
-
-    def ran_on(self) -> Device:
-        return self._device_of(self._state[0][0])

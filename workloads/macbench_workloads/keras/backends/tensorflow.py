@@ -6,11 +6,12 @@ import tensorflow as tf
 
 from macbench_shared.contract.job import Device, Job
 from macbench_workloads.data import Batch
-from macbench_workloads.events import TrialFailed
+from macbench_workloads.keras import backends
+from macbench_workloads.subject import Subject, TrialFailed
 
 
 class Step:
-    def __init__(self, model: Any, batch: Batch, steps_per_call: int, job: Job) -> None:
+    def __init__(self, model: Any, batch: Batch, job: Job, steps_per_call: int = 1) -> None:
         def train(inputs: Any, targets: Any) -> Any:
             return model.train_step((inputs, targets))["loss"]
 
@@ -53,31 +54,25 @@ class Step:
         places.add(tf.function(product, autograph=False)().backing_device)
         return "gpu" if all("GPU" in place for place in places) else "cpu"
 
-
-class Backend:
-    def __init__(self, job: Job) -> None:
-        self._job, settings = job, job.settings
-        gpus = tf.config.list_physical_devices("GPU")[:1] if job.device == "gpu" else []
-        if job.device == "gpu" and not gpus:
-            raise TrialFailed("gpu_unavailable", "TensorFlow sees no GPU.")
-        tf.config.set_visible_devices(gpus, "GPU")
-        tf.config.experimental.enable_tensor_float_32_execution(settings.tf32)
-        tf.config.optimizer.set_jit(False)
-        tf.config.threading.set_intra_op_parallelism_threads(settings.intra_op_threads or 0)
-        tf.config.threading.set_inter_op_parallelism_threads(settings.inter_op_threads or 0)
-
-    def build_step(self, model: Any, batch: Batch, steps_per_call: int = 1) -> Step:
-        return Step(model, batch, steps_per_call, self._job)
-
-    def try_workaround(self) -> str:
-        # tensorflow-metal's own graph optimiser drops the ReLU after a dense layer:
-        # https://github.com/tensorflow/tensorflow/issues/62137
-        tf.config.optimizer.set_experimental_options({"use_plugin_optimizers": False})
-        return "use_plugin_optimizers=False"
-
-    def peak_device_memory_bytes(self) -> int | None:
+    def peak_memory_bytes(self) -> int | None:
         try:
             # Metal registers with "0 MB", so zero is unknown too.
             return int(tf.config.experimental.get_memory_info("GPU:0")["peak"]) or None
         except (ValueError, tf.errors.OpError):
             return None
+
+
+def build(job: Job) -> Subject:
+    gpus = tf.config.list_physical_devices("GPU")[:1] if job.device == "gpu" else []
+    if job.device == "gpu" and not gpus:
+        raise TrialFailed("gpu_unavailable", "TensorFlow sees no GPU.")
+    tf.config.set_visible_devices(gpus, "GPU")
+    tf.config.experimental.enable_tensor_float_32_execution(job.settings.tf32)
+    tf.config.optimizer.set_jit(False)
+    tf.config.threading.set_intra_op_parallelism_threads(job.settings.intra_op_threads or 0)
+    tf.config.threading.set_inter_op_parallelism_threads(job.settings.inter_op_threads or 0)
+    if job.workaround:
+        # tensorflow-metal's own graph optimiser drops the ReLU after a dense layer:
+        # https://github.com/tensorflow/tensorflow/issues/62137
+        tf.config.optimizer.set_experimental_options({"use_plugin_optimizers": False})
+    return backends.subject(job, Step, "use_plugin_optimizers=False")

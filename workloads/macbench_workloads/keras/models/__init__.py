@@ -4,25 +4,14 @@ Each ends in logits: the loss applies softmax or sigmoid, as Keras does itself, 
 arithmetic check sees values that no saturated activation has flattened.
 """
 
-from collections.abc import Callable
+import pkgutil
 from typing import Any
 
 import keras
 
-from macbench_shared.catalogue.workloads import Workload
-from macbench_workloads.keras.models import classifiers, transformer, unet
+from macbench_shared.catalogue.workloads import WorkloadSpec
+from macbench_workloads.keras.models import unet
 
-BUILDERS: dict[str, Callable[[Workload], Any]] = {
-    "cifar10-tutorial": classifiers.tutorial,
-    "cifar10-cnn": classifiers.cifar10_cnn,
-    "resnet50-cifar100": classifiers.resnet50,
-    "rps-small": classifiers.rps_small,
-    "rps-large": classifiers.rps_large,
-    "vgg16": classifiers.vgg16,
-    "unet-triangles": unet.build,
-    "resnet50-imagenet": classifiers.resnet50,
-    "transformer-lm": transformer.build,
-}
 # The keyword arguments of the stock Keras optimisers, beside the learning rate.
 OPTIMIZERS: dict[str, tuple[str, dict[str, Any]]] = {
     "adam": ("Adam", {}),
@@ -32,20 +21,20 @@ OPTIMIZERS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def build(workload: Workload) -> Any:
-    return BUILDERS[workload.id](workload)
+def build(workload: WorkloadSpec) -> Any:
+    return pkgutil.resolve_name(workload.builder)(workload)
 
 
-def loss(workload: Workload) -> Any:
-    if workload.dataset == "triangles":
+def loss(workload: WorkloadSpec) -> Any:
+    if workload.data.kind == "masks":
         return unet.loss
     return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
 
-def metrics(workload: Workload) -> list[Any]:
-    return [unet.iou, unet.dice] if workload.dataset == "triangles" else ["accuracy"]
+def metrics(workload: WorkloadSpec) -> list[Any]:
+    return [unet.iou, unet.dice] if workload.data.kind == "masks" else ["accuracy"]
 
 
-def optimizer(workload: Workload) -> Any:
+def optimizer(workload: WorkloadSpec) -> Any:
     name, arguments = OPTIMIZERS[workload.optimizer]
     return getattr(keras.optimizers, name)(workload.learning_rate, **arguments)

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import layers
 
-from macbench_shared.catalogue.workloads import Workload
+from macbench_shared.catalogue.workloads import WorkloadSpec
 
 WIDTH, HEADS, BLOCKS = 384, 6, 6
 
@@ -20,7 +20,7 @@ class Positions(layers.Layer):  # type: ignore[misc]
         return tokens + self.table
 
 
-def build(workload: Workload) -> Any:
+def build(workload: WorkloadSpec) -> Any:
     tokens = keras.Input(workload.input_shape, dtype="int32")
     x = Positions()(layers.Embedding(workload.classes, WIDTH)(tokens))
     for _ in range(BLOCKS):
