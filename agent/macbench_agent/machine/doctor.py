@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal
 
 from macbench_agent.machine.interpreter import Interpreter
-from macbench_agent.machine.platforms import Platform, current
+from macbench_agent.machine.platforms import Platform, current, shell
 from macbench_agent.machine.redaction import redact
 from macbench_shared.catalogue.backends import BACKENDS, release_of
 from macbench_shared.contract.machine import Fingerprint, Software
@@ -45,43 +45,29 @@ NO_DRIVER = Finding(
 
 @dataclass(frozen=True)
 class Trouble:
-    """What happened when the frameworks were really imported. All None if they were not."""
+    """What happened when the frameworks were really imported."""
 
-    tensorflow_error: str | None = None
-    datasets_error: str | None = None
+    # Under "tensorflow" or "datasets".
+    errors: dict[str, str] = field(default_factory=dict)
     gpus: int | None = None
-    unused_instructions: str | None = None
     log: str = field(default="", repr=False)
 
 
 def try_imports(interpreter: Interpreter) -> Trouble:
     answer_file = interpreter.scratch / "selftest"
+    command = [*interpreter.command("macbench_workloads.keras.selftest"), str(answer_file)]
     try:
-        ended = subprocess.run(
-            [*interpreter.command("macbench_workloads.keras.selftest"), str(answer_file)],
-            env=interpreter.environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            timeout=IMPORT_TIMEOUT_SECONDS,
-        )
+        ended = shell.run(command, interpreter.environment, IMPORT_TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:
-        return Trouble(f"the import did not end within {IMPORT_TIMEOUT_SECONDS} s")
-    log = redact(ended.stdout)
+        return Trouble({"tensorflow": f"the import did not end within {IMPORT_TIMEOUT_SECONDS} s"})
+    log = redact(ended.stdout + ended.stderr)
     if not answer_file.exists():
         last_words = log.strip().rpartition("\n")[2]
-        return Trouble(f"the import ended Python (code {ended.returncode}) {last_words}", log=log)
+        error = f"the import ended Python (code {ended.returncode}) {last_words}"
+        return Trouble({"tensorflow": error}, log=log)
     answer = json.loads(answer_file.read_text(encoding="utf-8"))
     errors = {name: redact(text)[:300] for name, text in answer["errors"].items()}
-    unused = re.search(r"To enable the following instructions: ([\w ]+),", log)
-    return Trouble(
-        errors.get("tensorflow"),
-        errors.get("datasets"),
-        answer["gpus"],
-        unused[1] if unused else None,
-        log,
-    )
+    return Trouble(errors, answer["gpus"], log)
 
 
 def diagnose(platform: Platform, fingerprint: Fingerprint, trouble: Trouble) -> list[Finding]:
@@ -93,16 +79,16 @@ def diagnose(platform: Platform, fingerprint: Fingerprint, trouble: Trouble) -> 
     gpu = list(_gpu(platform, fingerprint))
     findings = [*_installation(fingerprint), *gpu, *_datasets(software, trouble), *_build(software)]
     codes = {finding.code for finding in findings}
-    if trouble.tensorflow_error and not codes & {"python", "no-tensorflow", "metal-mismatch"}:
-        message = f"TensorFlow cannot be imported: {trouble.tensorflow_error}"
+    if "tensorflow" in trouble.errors and not codes & {"python", "no-tensorflow", "metal-mismatch"}:
+        message = f"TensorFlow cannot be imported: {trouble.errors['tensorflow']}"
         findings.append(Finding("import", message, REINSTALL))
     if trouble.gpus == 0 and not gpu and any(g.vendor != "other" for g in fingerprint.machine.gpus):
         findings.append(_unexplained_gpu(fingerprint))
-    if trouble.unused_instructions:
+    if unused := re.search(r"To enable the following instructions: ([\w ]+),", trouble.log):
         findings.append(
             Note(
                 "unused-instructions",
-                f"This TensorFlow build leaves {trouble.unused_instructions} unused outside its "
+                f"This TensorFlow build leaves {unused[1]} unused outside its "
                 "matrix kernels, as the published wheels do everywhere.",
                 "To see what a build of your own gains: `macbench-agent run --python PATH`.",
             )
@@ -174,10 +160,8 @@ def _installation(fingerprint: Fingerprint) -> Iterator[Finding]:
 
 
 def _gpu(platform: Platform, fingerprint: Fingerprint) -> Iterator[Finding]:
-    packages, vendors = (
-        _software(fingerprint).packages,
-        {gpu.vendor for gpu in fingerprint.machine.gpus},
-    )
+    packages = _software(fingerprint).packages
+    vendors = {gpu.vendor for gpu in fingerprint.machine.gpus}
     if fingerprint.system.os == "windows":
         yield Finding(
             "native-windows",
@@ -236,8 +220,8 @@ def _datasets(software: Software, trouble: Trouble) -> Iterator[Finding]:
     if "tensorflow-datasets" in software.packages:
         known = list(_dataset_faults(software.packages))
         yield from known
-        if trouble.datasets_error and not known:
-            message = f"tensorflow-datasets, which `train` needs, fails: {trouble.datasets_error}"
+        if (error := trouble.errors.get("datasets")) and not known:
+            message = f"tensorflow-datasets, which `train` needs, fails: {error}"
             yield Finding("datasets", message, REINSTALL)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import macbench_shared
 import macbench_workloads
-from macbench_agent.machine.platforms.shell import TIMEOUT_SECONDS
+from macbench_agent.machine.platforms import shell
 from macbench_shared.contract.machine import Software
 from macbench_shared.errors import UserError
 
@@ -40,14 +40,14 @@ class Interpreter:
 
     @cached_property
     def software(self) -> Software:
-        return Software.model_validate_json(self._ask("macbench_shared.environment"))
+        return Software.model_validate_json(self._ask())
 
     @cached_property
     def environment(self) -> dict[str, str]:
         variables = dict(self._importable)
         # TensorFlow stays on the CPU, with only a warning, when it misses one CUDA library.
         if any(name.startswith("nvidia-") for name in self.software.packages):
-            folders = self._ask("macbench_shared.environment", "--cuda-libraries").splitlines()
+            folders = self._ask("--cuda-libraries").splitlines()
             folders.append(variables.get("LD_LIBRARY_PATH", ""))
             variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
         # The order in which NVML, and so the fingerprint, counts the cards.
@@ -64,17 +64,11 @@ class Interpreter:
             variables["PYTHONPATH"] = str(lent)
         return variables
 
-    def _ask(self, module: str, *arguments: str) -> str:
+    def _ask(self, *arguments: str) -> str:
         try:
-            answer = subprocess.run(
-                [*self.command(module), *arguments],
-                env=self._importable,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=TIMEOUT_SECONDS,
-                check=True,
-            )
+            command = [*self.command("macbench_shared.environment"), *arguments]
+            answer = shell.run(command, self._importable)
+            answer.check_returncode()
         except (OSError, subprocess.SubprocessError) as error:
             raise UserError(
                 f"{self.python} does not run as Python 3.11 or newer. "

@@ -53,7 +53,9 @@ def test_each_broken_set_up_gets_its_remedy(found, code, remedy):
 def test_a_healthy_set_up_has_findings_only_if_the_import_shows_them(found):
     assert doctor.diagnose(PretendPlatform(), found, Trouble(gpus=1)) == []
     seen = doctor.diagnose(
-        PretendPlatform(), found, Trouble(gpus=0, unused_instructions="AVX2 FMA")
+        PretendPlatform(),
+        found,
+        Trouble(gpus=0, log="To enable the following instructions: AVX2 FMA, in other operations"),
     )
     assert [finding.code for finding in seen] == ["gpu-unseen", "unused-instructions"]
 

@@ -2,24 +2,31 @@
 
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 # system_profiler takes a few seconds on a busy Mac.
 TIMEOUT_SECONDS = 30
 
 
+def run(
+    command: Sequence[str], variables: dict[str, str], timeout_seconds: float = TIMEOUT_SECONDS
+) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        timeout=timeout_seconds,
+    )
+
+
 def output_of(*command: str) -> str:
     """Whatever it printed: sysctl exits with an error over one unknown key among good ones."""
     try:
-        return subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=TIMEOUT_SECONDS,
-            env=os.environ | {"LC_ALL": "C"},
-        ).stdout
+        return run(command, os.environ | {"LC_ALL": "C"}).stdout
     except (OSError, subprocess.TimeoutExpired):
         return ""
 
