@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
-from typing import Any
 
 import typer
 
 from macbench_agent.cli.options import Exit
 from macbench_agent.machine import conditions, doctor, lock
 from macbench_agent.machine.interpreter import choose
-from macbench_agent.machine.platforms import Platform, current
+from macbench_agent.machine.platforms import Platform
 from macbench_agent.measure.devices import Devices, choose_devices
 from macbench_agent.measure.worker import Worker
 from macbench_shared import paths
@@ -34,10 +32,6 @@ class Setup:
     worker: Worker
     # On the clock of `time.monotonic`.
     deadline: float
-
-    @property
-    def found(self) -> Fingerprint:  # OLD
-        return self.fingerprint
 
     def backend(self, asked: str, suite: str = "classic") -> str:
         doctor.require(self.fingerprint, asked, suite)
@@ -86,18 +80,3 @@ def _new_log() -> Path:
     for old in sorted(folder.glob("*.log"))[:-KEPT_LOGS]:
         old.unlink(missing_ok=True)
     return folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.log"
-
-
-# OLD: until the commands have moved.
-@contextlib.contextmanager
-def prepare(
-    backend: str, python: str | None, timeout_seconds: float, deadline: float = math.inf
-) -> Iterator[Any]:
-    with prepared(current(), python, timeout_seconds, deadline) as ready:
-        ready.backend(backend)
-        yield SimpleNamespace(
-            **vars(ready),
-            found=ready.fingerprint,
-            working=ready.working,
-            devices=lambda text: ready.devices(text, backend),
-        )

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal
 
 from macbench_agent.machine.interpreter import Interpreter
-from macbench_agent.machine.platforms import Platform, current, shell
+from macbench_agent.machine.platforms import Platform, shell
 from macbench_agent.machine.redaction import redact
 from macbench_shared.catalogue.backends import BACKENDS, release_of
 from macbench_shared.contract.machine import Fingerprint, Software
@@ -260,9 +260,3 @@ def _build(software: Software) -> Iterator[Finding]:
             f"({suite[0]} with {suite[1]}), so its results rank behind a filter.",
             f"Intel Macs have nothing newer than 2.16. Elsewhere: {REINSTALL}",
         )
-
-
-# OLD: until trials.py has moved.
-def gpu_cause(fingerprint: Fingerprint, backend: str, status: str) -> str | None:
-    case = Case(workload="any", device="gpu", batch_size=1, backend=backend)
-    return explain_failure(current(), fingerprint, case, status)

@@ -1,11 +1,9 @@
 """Whether a case can fit, judged before a worker is started."""
 
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any
 
-from macbench_agent.machine.platforms import Platform, current
-from macbench_shared.contract.job import Job, Settings
+from macbench_agent.machine.platforms import Platform
+from macbench_shared.contract.job import Job
 from macbench_shared.contract.machine import Gpu
 
 # A worker that has imported TensorFlow and Keras.
@@ -35,10 +33,3 @@ def estimate(platform: Platform, job: Job, gpu: Gpu | None) -> Fit:
     if gpu and gpu.memory_bytes and not gpu.unified_memory:
         return Fit(weights + int(activations * CARD_ACTIVATION_SHARE), gpu.memory_bytes)
     return Fit(RUNTIME_BYTES + weights + activations, platform.room_bytes())
-
-
-# OLD: until trials.py has moved.
-def judge(spec: Any, batch_size: int, gpu: Gpu | None, sixteen_bit: bool = False) -> Fit:
-    settings = Settings(precision="mixed_float16" if sixteen_bit else "float32")
-    job: Any = SimpleNamespace(spec=spec, batch_size=batch_size, settings=settings)
-    return estimate(current(), job, gpu)

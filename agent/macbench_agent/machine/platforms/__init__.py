@@ -11,6 +11,4 @@ __all__ = ["Platform", "current"]
 
 
 def current() -> Platform:
-    return (
-        MacOS() if sys.platform == "darwin" else Windows() if sys.platform == "win32" else Linux()
-    )
+    return {"darwin": MacOS, "win32": Windows}.get(sys.platform, Linux)()
