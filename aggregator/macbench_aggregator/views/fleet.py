@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median
 
 from macbench_aggregator.ingest.admission import Refusal
@@ -30,8 +30,8 @@ QUALIFY row_number() OVER (PARTITION BY machine ORDER BY started_at DESC) <= {RE
 ORDER BY started_at, number
 """
 _RESULTS = """
-SELECT report, hardware, results.workload, device, backend, profile, batch_size, status, speed,
-    trials
+SELECT report, hardware, lineage, plugin, results.workload, device, backend, profile, batch_size,
+    status, speed, trials
 FROM results JOIN series USING (series)
 WHERE report IN (SELECT unnest(?)) AND batch_size IS NOT NULL
 -- A resumed run's report repeats the trials of the interrupted one.
@@ -62,11 +62,10 @@ class FleetPoint:
     upgrade: str | None
 
 
-@dataclass(frozen=True)
-class _Run:
-    hardware: str
-    software: str
-    trials: list[float]
+# A case's name, and the number that keeps its comparable results apart from others.
+_Case = tuple[str, int]
+# Each report's software and its trials' speeds, newest first.
+_Trials = list[tuple[str, list[float]]]
 
 
 def of(medians: Medians, group: str) -> tuple[list[FleetMachine], list[FleetPoint]]:
@@ -85,7 +84,7 @@ def _fleet(db: Cursor, group: str) -> tuple[list[FleetMachine], list[FleetPoint]
         results[number].append(rest)
 
     names = _names({key: own[-1][2] for key, own in reports.items()})
-    runs: dict[str, dict[str, list[_Run]]] = {key: defaultdict(list) for key in reports}
+    runs: dict[str, dict[_Case, _Trials]] = {key: defaultdict(list) for key in reports}
     upgrades: dict[str, str] = {}
     points = []
     for key, own in reports.items():
@@ -94,10 +93,13 @@ def _fleet(db: Cursor, group: str) -> tuple[list[FleetMachine], list[FleetPoint]
             if before[4] != software:
                 upgrade = "; ".join(changes(json.loads(before[4]), json.loads(software)))
                 upgrades[key] = f"{when:%Y-%m-%d}: {upgrade}"
-            for hardware, workload, *kind, batch, status, speed, trials in results[number]:
+            for _, lineage, plugin, workload, *kind, batch, status, speed, trials in results[
+                number
+            ]:
                 if status == "ok":
                     case = f"{workload} on {kind_name(*kind)}, batch {batch}"
-                    runs[key][case].append(_Run(hardware, software, trials))
+                    case += f", {plugin}" if plugin else ""
+                    runs[key][case, lineage].insert(0, (software, trials))
                     points.append(FleetPoint(names[key], when, case, speed, upgrade))
     lagging = _lagging(runs)
     machines = [
@@ -106,7 +108,7 @@ def _fleet(db: Cursor, group: str) -> tuple[list[FleetMachine], list[FleetPoint]
             hardware=next(results[n][0][0] for n, *_ in reversed(own) if results[n]),
             last_reported=own[-1][3],
             reports=len(own),
-            got_slower=_worst({case: _slowed(own) for case, own in runs[key].items()}),
+            got_slower=_worst({case: _slowed(own) for (case, _), own in runs[key].items()}),
             lags_twins=_worst(lagging[key]),
             last_upgrade=upgrades.get(key),
             last_report=own[-1][1],
@@ -125,15 +127,12 @@ def _names(labels: dict[str, str | None]) -> dict[str, str]:
     }
 
 
-def _now_and_before(runs: list[_Run]) -> tuple[list[float], list[float]]:
+def _now_and_before(runs: _Trials) -> tuple[list[float], list[float]]:
     """Split at a recent upgrade; without one, the newest few trials stand against the earlier."""
-    # A workstation may measure another of its cards each night.
-    runs = [run for run in runs if run.hardware == runs[-1].hardware]
-    newest_first = [(run.software, speed) for run in reversed(runs) for speed in run.trials]
-    speeds = [speed for _, speed in newest_first]
-    same = next((n for n, (s, _) in enumerate(newest_first) if s != runs[-1].software), None)
-    if same is None or same > MAX_POOLED:
-        same = max(len(runs[-1].trials), MIN_RECENT)
+    speeds = [speed for _, trials in runs for speed in trials]
+    same = sum(len(trials) for _, trials in takewhile(lambda run: run[0] == runs[0][0], runs))
+    if same == len(speeds) or same > MAX_POOLED:
+        same = max(len(runs[0][1]), MIN_RECENT)
     return speeds[:same], speeds[same : same + MAX_POOLED]
 
 
@@ -141,11 +140,11 @@ def _worst(ratios: Mapping[str, float | None]) -> str | None:
     low = sorted((ratio, case) for case, ratio in ratios.items() if ratio)
     if not low:
         return None
-    more = f" (and {len(low) - 1} more)" * (len(low) > 1)
+    more = f" (and {len(low) - 1} more)" if low[1:] else ""
     return f"{low[0][0] - 1:+.0%} in {low[0][1]}{more}"
 
 
-def _slowed(runs: list[_Run]) -> float | None:
+def _slowed(runs: _Trials) -> float | None:
     recent, before = _now_and_before(runs)
     if min(len(recent), len(before)) < 2 or median(recent) >= median(before):
         return None
@@ -153,15 +152,15 @@ def _slowed(runs: list[_Run]) -> float | None:
     return verdict.ratio if verdict.verdict == "slower" else None
 
 
-def _lagging(runs: dict[str, dict[str, list[_Run]]]) -> dict[str, dict[str, float]]:
-    twins: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+def _lagging(runs: dict[str, dict[_Case, _Trials]]) -> dict[str, dict[str, float]]:
+    twins: dict[_Case, dict[str, float]] = defaultdict(dict)
     for key, cases in runs.items():
         for case, own in cases.items():
-            twins[case, own[-1].hardware][key] = median(_now_and_before(own)[0])
+            twins[case][key] = median(_now_and_before(own)[0])
     lagging: dict[str, dict[str, float]] = defaultdict(dict)
-    for (case, _), speeds in twins.items():
+    for (name, _), speeds in twins.items():
         for key, speed in speeds.items():
             others = [theirs for other, theirs in speeds.items() if other != key]
             if others and speed < SLOW_BELOW * median(others):
-                lagging[key][case] = speed / median(others)
+                lagging[key][name] = speed / median(others)
     return lagging
