@@ -21,4 +21,5 @@ def test_a_series_goes_on_across_a_frameworks_release_only(service, packages, ca
         measured = result([speed, speed + 1, speed + 2], case=case if day else None)
         service.send(envelope("a", [measured], day=day, group=LAB, software=software))
     (row,), points = fleet.of(service.medians, "lab")
-    assert (bool(row.got_slower), len({point.case for point in points})) == (slower, 2 - slower)
+    assert bool(row.got_slower) == slower
+    assert [point.case for point in points].count(points[0].case) == 1 + slower
