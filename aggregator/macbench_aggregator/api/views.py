@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -14,7 +14,6 @@ from macbench_aggregator.service import Service
 from macbench_aggregator.store.tables import to_table
 from macbench_aggregator.views import (
     compare,
-    fleet,
     generations,
     leaderboard,
     listings,
@@ -22,8 +21,6 @@ from macbench_aggregator.views import (
     value,
 )
 from macbench_aggregator.views.filters import Filters, Text
-
-Group = Annotated[str, Path(max_length=100)]
 
 
 class View(Filters):
@@ -104,16 +101,6 @@ def routes(service: Service) -> APIRouter:
         listed, typed = listings.listed_prices(medians), value.parse_typed(view.price)
         rows = value.value(medians.of, view, listed, typed, view.currency, view.budget)
         return answer("value", value.Value, rows, view.format)
-
-    @router.get("/fleet/{group}")
-    def fleet_machines(group: Group, format: formats.Format = "json") -> Response:
-        """A group's machines, and which got slower or lag their twins."""
-        return answer("fleet", fleet.FleetMachine, fleet.of(medians, group)[0], format)
-
-    @router.get("/fleet/{group}/history")
-    def fleet_history(group: Group, format: formats.Format = "json") -> Response:
-        """A group's speed over time, with upgrades."""
-        return answer("history", fleet.FleetPoint, fleet.of(medians, group)[1], format)
 
     @router.get("/results")
     def every_result(format: formats.Format = "json") -> StreamingResponse:

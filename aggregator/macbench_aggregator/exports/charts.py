@@ -15,7 +15,6 @@ import altair as alt
 
 from macbench_aggregator.imports.published import Published
 from macbench_aggregator.views.compare import Comparison, CurvePoint
-from macbench_aggregator.views.fleet import FleetPoint
 from macbench_aggregator.views.generations import Generation, tier_order
 from macbench_aggregator.views.leaderboard import Standing, count_machines, unit_of
 from macbench_aggregator.views.value import Value
@@ -189,21 +188,6 @@ def step_times(report: Report, place: int) -> Spec:
         tooltip=["trial:N", "phase:N", alt.Tooltip("step:Q", format=".4~r")],
     )
     return _spec(chart.mark_line(point=True), 320)
-
-
-def history(points: Sequence[FleetPoint]) -> Spec:
-    values = [asdict(point) | {"measured_at": f"{point.measured_at:%FT%TZ}"} for point in points]
-    base = _chart(values).encode(
-        x=alt.X("measured_at:T", title="date"),
-        y=alt.Y("samples_per_second:Q", title="samples/s"),
-        tooltip=["machine:N", "measured_at:T", "samples_per_second:Q", "upgrade:N"],
-    )
-    legend = alt.Legend(orient="bottom", columns=3, title=None)
-    colour = alt.Color("machine:N", scale=alt.Scale(range=list(PALETTE)), legend=legend)
-    upgrades = base.transform_filter("datum.upgrade").mark_point(
-        shape="triangle-up", size=160, color=INK, opacity=1
-    )
-    return _spec(base.mark_line(point=True).encode(color=colour) + upgrades, 420)
 
 
 def _title(workload: str) -> str:

@@ -56,7 +56,7 @@ def parse(content: bytes) -> list[Published]:
 
 @functools.cache
 def shipped() -> list[Published]:
-    return parse((resources.files(__package__) / "data" / "published.csv").read_bytes())
+    return parse((resources.files("macbench_shared.catalogue") / "published.csv").read_bytes())
 
 
 def every(db: Cursor) -> list[Published]:
