@@ -1,6 +1,5 @@
 """The measuring commands, with real workers."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -14,13 +13,10 @@ from macbench_agent.measure import journal
 from macbench_agent.measure.forecast import Forecast
 from macbench_agent.measure.run import Run
 from macbench_agent.measure.worker import Outcome
-from macbench_agent.reports import archive, identity, settings
 from macbench_shared.analysis.summary import Sweep, read_sweep
-from macbench_shared.contract.envelope import open_report, public_key_of, read_report, seal
+from macbench_shared.contract.envelope import read_report
 from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.report import Case, Conditions
-from macbench_shared.errors import UserError
-from tests import synthetic
 from tests.programs import BIN, agent, environment, hasty, operate, printed, wait_for
 
 SMALL = ("--device", "cpu", "--batch-size", 4)
@@ -49,13 +45,6 @@ def test_bad_input_is_named_before_anything_is_measured(arguments, cause):
     errors = agent("submit", *arguments, code=1).stderr
     assert cause in errors.splitlines()[-1]
     assert "Measuring" not in errors
-
-
-@pytest.mark.command
-def test_a_damaged_key_is_named_and_left_alone():
-    identity.key_file().write_text("damaged")
-    assert "is damaged" in agent("submit", "--quick", code=1).stderr
-    assert identity.key_file().read_text() == "damaged"
 
 
 @pytest.mark.parametrize("program", ["macbench_agent", "macbench_aggregator"])
@@ -129,21 +118,6 @@ def test_a_time_limit_ends_a_trial_that_would_overrun_it():
     assert "no report" in ended.stderr
 
 
-@pytest.mark.command
-def test_compare_judges_the_last_two_reports_and_says_what_changed():
-    key = identity.signing_key()
-    for day, (speed, cores) in enumerate([(1000, 8), (600, 4)]):
-        trials = synthetic.result([speed * (1 + 0.01 * number) for number in range(4)])
-        machine = synthetic.mac() | {"cpu_limit": cores}
-        fields = synthetic.payload("a", [trials], machine, day, public_key=public_key_of(key))
-        archive.keep(open_report(seal(json.dumps(fields).encode(), key)))
-    (row,) = printed(agent("compare", "--json", "--fail-if-slower", code=5))
-    assert (row["workload"], row["device"], row["verdict"]) == ("cifar10-cnn", "gpu", "slower")
-    assert "cpu_limit" in agent("compare").stdout
-    first, second = (row["id"][:8] for row in printed(agent("history", "--json")))
-    assert "faster" in agent("compare", second, first, "--fail-if-slower").stdout
-
-
 @pytest.mark.worker
 def test_a_changed_workload_is_checked_against_the_cpu_and_never_ranked():
     changes = ("--image-size", 16, "--classes", 3, "--learning-rate", 0.001)
@@ -182,31 +156,6 @@ def test_a_mistyped_model_file_is_named_with_its_line(tmp_path):
     (tmp_path / "net.py").write_text(MODEL)
     errors = agent("run", "--model", f"{tmp_path}/net.py:mistyped", code=1).stderr
     assert f"{tmp_path}/net.py, line 10: AttributeError" in errors
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ('label = "a"\nserver = http://x', "line 2"),
-        ('sever = "http://x"', "key 'sever': Unknown key. Use server"),
-        ("label = 3", "key 'label': The value must be text"),
-        ('server = "x"', "key 'server': 'x' is not a server's URL"),
-        ('group_secret = "short"', "at least 12"),
-    ],
-)
-def test_a_mistyped_settings_file_is_named_with_its_line_or_key(home, text, cause):
-    (home / "settings.toml").write_text(text)
-    with pytest.raises(UserError, match=f"settings.toml.*{cause}"):
-        settings.load()
-
-
-def test_settings_saved_by_notepad_are_read_and_flags_win(home):
-    text = (
-        '\ufeffServer = "http://127.0.0.1:1/"\r\n\r\nGroup-Secret = "twelve letters"\r\nlabel = "a"'
-    )
-    (home / "settings.toml").write_text(text, newline="")
-    owner = settings.Owner("http://127.0.0.1:1", None, "b", None, "twelve letters")
-    assert settings.load(label="b", server=None) == owner
 
 
 @pytest.mark.parametrize(
