@@ -51,7 +51,7 @@ class Reporter:
                 f"Cannot write {output}. Name a file in a folder that you can write to."
             )
         self._owner, self._deliver, self._output, self._as_json = owner, deliver, output, as_json
-        self._key = identity.signing_key()
+        self._key = identity.signing_key(platform)
         self._public_key = public_key_of(self._key)
         self._membership = owner.membership(self._public_key)
 

@@ -49,22 +49,6 @@ class WorkloadSpec:
         """The cost of training on one sample."""
         return FLOPS_PER_MAC * self.forward_macs / 1e9
 
-    # OLD: until their users have moved to `data`.
-    @property
-    def dataset(self) -> str:
-        return self.data.name
-
-    @property
-    def train_samples(self) -> int:
-        return self.data.train_samples
-
-    @property
-    def validation_samples(self) -> int:
-        return self.data.validation_samples
-
-
-Workload = WorkloadSpec
-
 
 _CIFAR10 = Data("images", "cifar10", 50_000, 10_000, public=True)
 _HANDS = Data("images", "rock_paper_scissors", 2_520, 372, public=True)
@@ -115,13 +99,8 @@ WORKLOADS = {spec.id: spec for spec in (
         parameters=17_037_312, forward_macs=3_825_205_248, bytes_per_sample=110 * MB),
 )}
 # fmt: on
-PUBLIC_DATASETS = ("cifar10", "cifar100", "rock_paper_scissors")
 QUICK = ("cifar10-tutorial", "cifar10-cnn")
 SCORED = tuple(workload.id for workload in WORKLOADS.values() if workload.in_score)
-
-# OLD: until their users have moved to `backends`.
-KERAS_RELEASE = "3.16"
-FRAMEWORK_RELEASES = {"tensorflow": "2.19", "torch": "2.13", "jax": "0.10", "mlx": "0.32"}
 
 
 def find_workload(name: str) -> WorkloadSpec:
@@ -131,8 +110,3 @@ def find_workload(name: str) -> WorkloadSpec:
     close = get_close_matches(name.lower(), WORKLOADS, n=1)
     hint = f"Did you mean {close[0]}? " if close else ""
     raise UserError(f"Unknown workload {name[:60]!r}. {hint}Choose from: {', '.join(WORKLOADS)}.")
-
-
-def release_of(version: str) -> str:
-    """`2.19.1` is release `2.19`."""
-    return ".".join(version.split(".")[:2])

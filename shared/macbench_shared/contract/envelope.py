@@ -129,7 +129,8 @@ def unseal(body: bytes, payload_type: str, model: type[Model]) -> tuple[Model, b
         message = model.model_validate_json(payload)
     except ValidationError as error:
         raise InvalidEnvelope(f"The signed content is not valid: {first_problem(error)}.") from None
-    if isinstance(version, int) and (needed := lowest_version(fields)) > version:
+    older = isinstance(version, int) and version < SCHEMA_VERSION
+    if older and (needed := lowest_version(fields)) > fields["schema_version"]:
         raise InvalidEnvelope(f"The report names schema version {version}, but uses {needed}'s.")
     return message, payload, _frame(payload_type, payload, signature)
 
