@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from nacl.signing import SigningKey
 
+from macbench_shared.analysis.flags import LEFT_METAL
 from macbench_shared.catalogue.hardware import APPLE_CHIPS
 from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract import groups
@@ -73,6 +74,8 @@ def result(speed=1000.0, workload="cifar10-cnn", device="gpu", status="ok", case
         case["gpu_index"] = 0
     speeds = [] if status != "ok" else speed if isinstance(speed, list) else [speed]
     trials = [trial(case["batch_size"] / each, device, **options) for each in speeds]
+    if device == "gpu" and workload in LEFT_METAL:
+        trials = [each | {"cpu_operations": []} for each in trials]
     return {"case": case, "status": status, "parameters": spec.parameters, "trials": trials}
 
 

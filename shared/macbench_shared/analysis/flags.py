@@ -1,10 +1,11 @@
 """What spoils a measurement, whether it still counts, and what to do about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median
 
-from macbench_shared.analysis.statistics import drift
+from macbench_shared.analysis.statistics import climbs, drift
 from macbench_shared.analysis.summary import speed, suite_workload
-from macbench_shared.contract.job import STANDARD
+from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.contract.machine import GIB, Machine
 from macbench_shared.contract.report import Conditions, Result
 
@@ -15,6 +16,8 @@ HEAVY_SWAP_BYTES = GIB
 # Five times the precision that the stopping rule aims for.
 MAX_DRIFT = 0.1
 MAX_MARGIN = 0.1
+# Agents that recorded no `cpu_operations` wrote these with operations that Metal lacks.
+LEFT_METAL = ("transformer-lm", "unet-triangles")
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,10 @@ BATTERY = Flag("on battery", "Plug the machine in.", True)
 LOW_POWER = Flag("Low Power Mode", "Turn it off in the system's battery or power settings.", True)
 ROSETTA = Flag("under Rosetta", "Use an arm64 Python: `macbench-agent doctor` says how.", True)
 SWAPPED = Flag("heavy swapping", "Close other programs, or use a smaller batch.", True)
-UNCHECKED = Flag("arithmetic or device not confirmed", "Measure with a current agent.", True)
+UNCHECKED = Flag("arithmetic or device not confirmed", "The speed may be of wrong work.", True)
+ON_CPU = Flag(
+    "partly ran on the CPU, as Metal lacked operations", "Upgrade and measure again.", True
+)
 CUSTOM = Flag("custom workload", "Only the suite's workloads, unchanged, are ranked.", True)
 NOT_STANDARD = Flag("not the standard settings", "Changed settings rank as `tuned`.", True)
 SUSTAINED = Flag("sustained run", "Run without --sustain for a ranked figure.", True)
@@ -38,9 +44,14 @@ BUSY_CPU = Flag("other programs used the CPU", "Close them.")
 BUSY_GPU = Flag("other programs used the GPU", "Close them.")
 IDLE_GPU = Flag("the GPU looked idle", "Run `macbench-agent doctor`.")
 SLEPT = Flag("the machine slept", "Keep the lid open.")
-SLOWED = Flag("slowed down while measured", "Probably heat: see it with --sustain 10.")
-SPED_UP = Flag("sped up while measured", "It had not settled: use --repeat 3.")
-NOISY = Flag("noisy timings", "Close other programs, or use --repeat 5.")
+POWER_CAP = Flag("the card ran at its power limit", "`nvidia-smi -q -d POWER` shows the limit.")
+BRAKED = Flag("the card's hardware slowed it", "Check its cooling and its power supply.")
+SLOWED = Flag("slowed down while measured", "The cause is unknown; --sustain 10 shows if it lasts.")
+SPED_UP = Flag(
+    "sped up while measured", "It may not have settled: try --repeat 1, which is longer."
+)
+NOISY = Flag("noisy timings", "Close other programs, or use --repeat 10.")
+CLIMBING = Flag("the loss climbed", "Training may be going wrong: compare it with --device cpu.")
 
 
 def condition_flags(machine: Machine, conditions: Conditions) -> list[Flag]:
@@ -55,6 +66,8 @@ def condition_flags(machine: Machine, conditions: Conditions) -> list[Flag]:
         (BUSY_GPU, (conditions.other_gpu_load or 0) > BUSY_SHARE),
         (IDLE_GPU, conditions.gpu_load == 0),
         (SLEPT, conditions.slept),
+        (BRAKED, "hardware" in conditions.slowdowns),
+        (POWER_CAP, "power_cap" in conditions.slowdowns),
     )
     return [flag for flag, raised in tests if raised]
 
@@ -66,11 +79,12 @@ def exclusion(machine: Machine, result: Result) -> Flag | None:
 
 def result_flags(machine: Machine, result: Result) -> list[Flag]:
     found = _circumstances(machine, result)
+    if any(climbs(trial.losses) for trial in result.trials):
+        found.append(CLIMBING)
     if estimate := speed(result):
-        changes = (drift(trial.step_seconds) or 0 for trial in result.trials)
-        found += [
-            SLOWED if change > 0 else SPED_UP for change in changes if abs(change) > MAX_DRIFT
-        ]
+        change = median(drift(trial.step_seconds) or 0 for trial in result.trials)
+        if abs(change) > MAX_DRIFT:
+            found.append(SLOWED if change > 0 else SPED_UP)
         if (estimate.margin or 0) > MAX_MARGIN:
             found.append(NOISY)
     return list(dict.fromkeys(found))
@@ -80,13 +94,25 @@ def _circumstances(machine: Machine, result: Result) -> list[Flag]:
     case, found = result.case, []
     if suite_workload(result) is None:
         found.append(CUSTOM)
+    elif case.profile == "standard" and not _has_standard_settings(result):
+        found.append(NOT_STANDARD)
     if case.sustain_seconds:
         found.append(SUSTAINED)
-    if case.profile == "standard" and result.settings != STANDARD:
-        found.append(NOT_STANDARD)
+    gpu = None if case.gpu_index is None else machine.gpus[case.gpu_index]
+    on_metal = gpu and gpu.vendor == "apple" and BACKENDS[case.backend].plugins
     for trial in result.trials:
         found += condition_flags(machine, trial.conditions)
         confirmed = trial.check and trial.check.passed and trial.ran_on == case.device
         if result.status == "ok" and not confirmed:
             found.append(UNCHECKED)
+        unplaced = on_metal and case.workload in LEFT_METAL and trial.cpu_operations is None
+        if result.status == "ok" and unplaced:
+            found.append(ON_CPU)
     return found
+
+
+def _has_standard_settings(result: Result) -> bool:
+    """PyTorch always uses oneDNN where it has it, and JAX always XLA; the report says so."""
+    switches = BACKENDS[result.case.backend].settings
+    fixed = {name: getattr(result.settings, name) for name in {"onednn", "xla"} - switches.keys()}
+    return result.settings == replace(result.case.standard_settings, **fixed)

@@ -33,7 +33,13 @@ def device_name(case: Case) -> str:
 
 
 def case_name(case: Case) -> str:
-    return f"{case.workload} on {device_name(case)}, batch {case.batch_size}"
+    return f"{case.workload} on {device_name(case)}, batch {batch_name(case)}"
+
+
+def batch_name(case: Case) -> str:
+    """The batch size, with the sequence length and precision where the case has them."""
+    length = f" × {case.sequence_length}" if case.sequence_length else ""
+    return f"{case.batch_size}{length}" + (f", {case.precision}" if case.precision else "")
 
 
 def standing_lines(standings: list[tuple[str, str]]) -> list[str]:
@@ -44,6 +50,8 @@ def standing_lines(standings: list[tuple[str, str]]) -> list[str]:
 
 
 def outcome_text(result: Result) -> str:
+    if rate := summary.tokens_per_second(result):
+        return f"{summary.rounded(rate)} tokens/s"
     if rate := summary.samples_per_second(result):
         return f"{summary.rounded(rate)} samples/s"
     return result.status.replace("_", " ")
@@ -67,6 +75,9 @@ def remarks(report: Report) -> Iterator[str]:
         name = case_name(result.case)
         if result.detail:
             yield f"{name}: {outcome_text(result)}. {result.detail}"
+        if result.variables:
+            given = " ".join(f"{variable}={value}" for variable, value in result.variables.items())
+            yield f"{name}: measured with {given}."
         for flag in result_flags(report.machine, result):
             yield f"{name}: {flag.text}{', so not ranked' if flag.excludes else ''}. {flag.remedy}"
         checks = [trial.check for trial in result.trials if trial.check and trial.check.passed]
@@ -79,9 +90,8 @@ def recipes(report: Report) -> Iterator[tuple[str, str]]:
     for result, gain in zip(report.results, summary.tuning_gains(report), strict=True):
         if result.case.profile != "tuned" or result.status != "ok":
             continue
-        name, changed = case_name(result.case), changed_settings(result.settings)
-        text = f"{gain:.2f} times the standard profile" if gain else "the fastest found"
-        if not gain and result.search and result.search.gain:
-            text = f"about {result.search.gain:.1f} times the standard profile during the search"
-        title = f"{name}: {text}, with {changed or 'the standard settings'}."
-        yield title, recipe(result.case.backend, result.settings)
+        baseline = result.search.baseline if result.search else "standard"
+        text = f"{gain:.2f} times the {baseline} profile" if gain else "the fastest found"
+        changed = changed_settings(result.settings) or "the standard settings"
+        title = f"{case_name(result.case)}: {text}, with {changed}."
+        yield title, recipe(result.case, result.settings)

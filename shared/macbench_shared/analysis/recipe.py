@@ -1,9 +1,12 @@
-"""Tuned settings as the lines that give them in one's own Keras script."""
+"""Tuned settings as the lines that give them in one's own script."""
 
 from dataclasses import asdict
 
 from macbench_shared.catalogue.backends import BACKENDS
-from macbench_shared.contract.job import STANDARD, Settings
+from macbench_shared.contract.job import FIXED_LOSS_SCALE, STANDARD, Settings
+from macbench_shared.contract.report import Case
+
+_KEEP_MEMORY = "for o in (-4, 0), (-1, -1), (-8, 1): ctypes.CDLL(None).mallopt(*o)  # first"
 
 
 def changed_settings(settings: Settings) -> str:
@@ -14,16 +17,27 @@ def changed_settings(settings: Settings) -> str:
     )
 
 
-def recipe(backend: str, settings: Settings) -> str:
-    switches = BACKENDS[backend].settings
-    lines = [f'os.environ["KERAS_BACKEND"] = "{backend}"  # before importing Keras']
-    if settings.keep_memory:
-        lines.append("for o in (-4, 0), (-1, -1), (-8, 1): ctypes.CDLL(None).mallopt(*o)  # first")
-    # oneDNN's default depends on the processor, so it is stated either way.
-    values = {name: getattr(settings, name) for name in switches}
-    lines += [switches[name].format(v) for name, v in values.items() if v or name == "onednn"]
-    if settings.precision != "float32":
+def recipe(case: Case, settings: Settings) -> str:
+    switches = BACKENDS[case.backend].settings
+    lines = [_KEEP_MEMORY] if settings.keep_memory else []
+    for name, line in switches.items():
+        value = getattr(settings, name)
+        # oneDNN's default depends on the processor, so it is stated either way.
+        if line and (value != getattr(STANDARD, name) or name == "onednn"):
+            lines.append(line.format(value))
+    mixed = settings.precision.startswith("mixed_")
+    if case.native or case.sequence_length:
+        autocast = (
+            f"with torch.autocast(device, torch.{settings.precision.removeprefix('mixed_')}):"
+        )
+        return "\n".join([*lines, autocast] if mixed else lines)
+    lines.insert(0, f'os.environ["KERAS_BACKEND"] = "{case.backend}"  # before importing Keras')
+    options = [f"jit_compile={settings.xla}"] if "xla" in switches else []
+    if mixed:
         lines.append(f'keras.config.set_dtype_policy("{settings.precision}")')
-    options = f"jit_compile={settings.xla}, " if "xla" in switches else ""
-    options += f"steps_per_execution={settings.steps_per_call}"
-    return "\n".join([*filter(None, lines), f"model.compile(optimizer, loss, {options})"])
+    if settings.fixed_loss_scale:
+        lines.append(f"optimizer.loss_scale_factor = {FIXED_LOSS_SCALE}")
+        options.append("auto_scale_loss=False")
+    if settings.steps_per_call > 1:
+        options.append(f"steps_per_execution={settings.steps_per_call}")
+    return "\n".join([*lines, f"model.compile({', '.join(['optimizer', 'loss', *options])})"])

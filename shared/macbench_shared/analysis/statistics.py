@@ -11,6 +11,8 @@ CONFIDENCE = 0.95
 STUDENT_T = {2: 12.7062, 3: 4.3027, 4: 3.1824, 5: 2.7764}
 # Drift compares the first and last third, each of at least two samples.
 MIN_DRIFT_SAMPLES = 6
+# Dropout moves a healthy loss by a few percent of its first value from step to step.
+MIN_CLIMB = 0.1
 
 
 @dataclass(frozen=True)
@@ -62,3 +64,12 @@ def drift(step_seconds: Sequence[float]) -> float | None:
         return None
     third = len(step_seconds) // 3
     return median(step_seconds[-third:]) / median(step_seconds[:third]) - 1
+
+
+def climbs(losses: Sequence[float]) -> bool:
+    """Whether the whole last third of a loss's course lies clearly above an earlier third."""
+    if len(losses) < MIN_DRIFT_SAMPLES:
+        return False
+    third = len(losses) // 3
+    best, last = min(losses[:third], losses[third:-third], key=median), losses[-third:]
+    return min(last) > max(best) and median(last) - median(best) > MIN_CLIMB * abs(losses[0])

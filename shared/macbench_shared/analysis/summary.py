@@ -13,10 +13,10 @@ from macbench_shared.contract.report import Case, Report, Result, Trial
 
 @dataclass(frozen=True)
 class Sweep:
-    """What a batch-size curve says."""
+    """What a curve over batch sizes, or over sequence lengths, says."""
 
-    fastest_batch: int
-    largest_batch: int
+    fastest: int
+    largest: int
 
 
 def suite_workload(result: Result) -> WorkloadSpec | None:
@@ -36,12 +36,20 @@ def samples_per_second(result: Result) -> float | None:
     return result.case.batch_size / step_seconds(result) if result.status == "ok" else None
 
 
+def tokens_per_second(result: Result) -> float | None:
+    rate, length = samples_per_second(result), result.case.sequence_length
+    return rate * length if rate and length else None
+
+
 def trial_speeds(result: Result) -> list[float]:
     return [result.case.batch_size / median(trial.step_seconds) for trial in result.trials]
 
 
 def speed(result: Result) -> Estimate | None:
-    """Samples a second. The interval is over trials; with one trial, over its samples."""
+    """Samples a second, with the 95% interval over trials.
+
+    One trial has no such interval: `low` and `high` then give only the spread of its samples.
+    """
     if result.status != "ok":
         return None
     if len(result.trials) == 1:
@@ -56,7 +64,7 @@ def speed(result: Result) -> Estimate | None:
 def epoch_seconds(result: Result) -> float | None:
     """The training part of one epoch, projected from the step time."""
     workload = WORKLOADS.get(result.case.workload)
-    if result.status != "ok" or workload is None:
+    if result.status != "ok" or workload is None or result.case.sequence_length:
         return None
     return workload.data.train_samples / result.case.batch_size * step_seconds(result)
 
@@ -88,13 +96,25 @@ def gpu_speedups(report: Report, rates: Iterable[float | None] | None = None) ->
 
 
 def tuning_gains(report: Report) -> list[float | None]:
-    """For each tuned result, its speed over that of the same case in the standard profile."""
-    return _against_twins(report, "profile", "standard")
+    """For each tuned result, its speed over that of the profile from which its search started.
+
+    That is a twin result where the report has one, and otherwise the search's own rough look.
+    """
+    twins = {name: _against_twins(report, "profile", name) for name in ("standard", "stock")}
+    return [
+        (twins[search.baseline][place] or search.gain) if search and result.status == "ok" else None
+        for place, result in enumerate(report.results)
+        for search in [result.search]
+    ]
 
 
-def read_sweep(results: Iterable[Result]) -> Sweep | None:
-    """The fastest and the largest batch among one device's results."""
-    rates = {r.case.batch_size: rate for r in results if (rate := samples_per_second(r))}
+def read_sweep(results: Iterable[Result], varied: str = "batch_size") -> Sweep | None:
+    """The fastest and the largest value of a case's field, among one device's results."""
+    rates = {
+        getattr(result.case, varied): rate
+        for result in results
+        if (rate := tokens_per_second(result) or samples_per_second(result))
+    }
     return Sweep(max(rates, key=rates.__getitem__), max(rates)) if rates else None
 
 

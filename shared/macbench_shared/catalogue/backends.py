@@ -61,14 +61,21 @@ BACKENDS = {spec.id: spec for spec in (
         },
     ),
     BackendSpec(
-        id="torch", title="PyTorch", distributions=("torch",), release="2.13", extra="torch",
-        libraries={"classic": _keras("torch")},
+        id="torch", title="PyTorch", distributions=("torch",), release="2.14", extra="torch",
+        libraries={
+            "classic": _keras("torch"),
+            "language": Library(("transformers", "peft"), "5.27", "macbench_workloads.torch"),
+        },
         gpu_vendors=("apple", "nvidia"), gpu_on_windows=True,
         gpu_remedy="This is probably a CPU build, or the driver is too old for it: run the command "
         "that pytorch.org/get-started gives for your CUDA release, or add --device cpu.",
         settings={
             "tf32": "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {}",
             "intra_op_threads": "torch.set_num_threads({})",
+            "attention": 'model.set_attn_implementation("{}")',
+            "checkpointing": "arguments = TrainingArguments(gradient_checkpointing={})",
+            "compiled": "model.compile()  # in a language model, on each decoder block",
+            "fused_optimizer": "optimizer = torch.optim.AdamW(model.parameters(), fused=True)",
         },
     ),
     BackendSpec(
@@ -81,10 +88,17 @@ BACKENDS = {spec.id: spec for spec in (
     ),
     BackendSpec(
         id="mlx", title="MLX", distributions=("mlx",), release="0.32", extra="mlx",
-        libraries={"classic": _keras("mlx", "keras-mlx")}, gpu_vendors=("apple",),
+        libraries={
+            "classic": _keras("mlx", "keras-mlx"),
+            "language": Library(("mlx-lm",), "0.32", "macbench_workloads.mlx"),
+        },
+        gpu_vendors=("apple",),
         gpu_remedy="MLX needs macOS 14 and an arm64 Python: run "
         "`arch -arm64 make install EXTRAS=mlx`.",
-        settings={"tf32": 'os.environ["MLX_ENABLE_TF32"] = "{:d}"  # before importing MLX'},
+        settings={
+            "tf32": 'os.environ["MLX_ENABLE_TF32"] = "{:d}"  # before importing MLX',
+            "checkpointing": "arguments = TrainingArgs(grad_checkpoint={})",
+        },
     ),
 )}
 # fmt: on

@@ -18,6 +18,8 @@ else:
 # The most warm-up samples, and the most timed samples, in one trial.
 MAX_SAMPLES = 100
 MIN_SAMPLES = 3
+# Keeps float16 gradients from underflowing, where Keras's dynamic scaling is not used.
+FIXED_LOSS_SCALE = 128.0
 
 
 @dataclass(frozen=True)

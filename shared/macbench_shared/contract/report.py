@@ -106,7 +106,13 @@ class Case(Record):
     # As asked for; a language workload always has one.
     precision: Precision | None = None
     custom: Custom | None = None
+    # A user's own PyTorch or MLX module, which is trained without Keras.
+    native: bool = False
     sustain_seconds: Seconds | None = None
+
+    @property
+    def standard_settings(self) -> Settings:
+        return Settings(precision=self.precision or "float32")
 
 
 class Candidate(Record):
@@ -119,8 +125,9 @@ class Search(Record):
     """The rough looks from which a tuned result's settings were chosen. Never ranked."""
 
     candidates: Annotated[tuple[Candidate, ...], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
-    # The winner, measured afresh, over the standard settings.
+    # The winner, measured afresh, over the profile from which the search started.
     gain: Annotated[float, Field(gt=0)] | None = None
+    baseline: Literal["standard", "stock"] = "standard"
 
 
 class Result(Record):

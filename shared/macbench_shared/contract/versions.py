@@ -12,7 +12,7 @@ ADDED = dict.fromkeys(
     (
         *("synthetic", "mig_profile", "sequence_length", "case.precision", "profile=stock"),
         *("variables", "cpu_operations", "losses", "slowdowns", "update_error", "check.batch_size"),
-        *("compiled", "attention", "checkpointing", "fixed_loss_scale"),
+        *("compiled", "attention", "checkpointing", "fixed_loss_scale", "baseline", "native"),
         *("precision=bfloat16", "precision=float16", "a dot in a workload's id"),
     ),
     2,
