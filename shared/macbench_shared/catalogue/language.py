@@ -9,6 +9,7 @@ from macbench_shared.errors import UserError
 
 # The type of the frozen weights and of the arithmetic. What is trained is always float32.
 LanguagePrecision = Literal["float32", "bfloat16", "float16"]
+DEFAULT_PRECISIONS: dict[str, LanguagePrecision] = {"gpu": "bfloat16", "cpu": "float32"}
 LORA_RANK = 8
 LORA_SCALE = 2
 # Published configurations of text models are a few kilobytes.
@@ -166,7 +167,7 @@ class Finetune:
     lora: bool
     batch_size: int
     sequence_length: int
-    precision: LanguagePrecision = "bfloat16"
+    precision: str = "bfloat16"
     checkpointing: bool = False
 
     @property
@@ -189,14 +190,18 @@ class Finetune:
         return 2 * macs
 
     def memory_bytes(self, fused_attention: bool = True) -> int:
-        """The most that tensors hold during a step, without the framework itself.
+        """The most that tensors hold during a step, without the framework itself."""
+        frozen = self.decoder.parameters if self.lora or self._size == 2 else 0
+        weights = frozen * self._size + self.trained_parameters * _TRAINED_BYTES
+        return weights + self.activation_bytes(fused_attention)
 
-        A fused attention kernel keeps no matrix of scores for the backward pass. PyTorch trains
-        with one on CUDA and on CPUs; MLX, and PyTorch on Apple's GPUs, do not.
+    def activation_bytes(self, fused_attention: bool = True) -> int:
+        """What the forward pass keeps for the backward pass, and the most that this adds.
+
+        A fused attention kernel keeps no matrix of scores. PyTorch trains with one on CUDA and on
+        CPUs; MLX, and PyTorch on Apple's GPUs, do not.
         """
-        model, size = self.decoder, 4 if self.precision == "float32" else 2
-        frozen = model.parameters if self.lora or size == 2 else 0
-        weights = frozen * size + self.trained_parameters * _TRAINED_BYTES
+        model, size = self.decoder, self._size
         block = 8 * model.width + size * (2 * model.query_width + 2 * model.key_width)
         block += 3 * size * model.feed_forward
         block += 4 * sum(inputs for inputs, _ in model.projections)
@@ -204,7 +209,11 @@ class Finetune:
             block += size * model.heads * self.sequence_length
         kept = model.layers * (size * model.width if self.checkpointing else block)
         peak = max(12 * model.vocabulary, 2 * block)
-        return weights + self.batch_size * self.sequence_length * (kept + peak)
+        return self.batch_size * self.sequence_length * (kept + peak)
+
+    @property
+    def _size(self) -> int:
+        return 4 if self.precision == "float32" else 2
 
     @property
     def _weight_macs(self) -> int:

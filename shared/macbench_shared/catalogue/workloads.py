@@ -1,9 +1,11 @@
 """The workloads. A new one is a row here and a builder in the worker."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import Literal
+from typing import Any, Literal
 
+from macbench_shared.catalogue.language import CONFIGS, Decoder, Finetune
 from macbench_shared.errors import UserError
 
 MB = 10**6
@@ -28,8 +30,12 @@ class WorkloadSpec:
     id: str
     title: str
     suite: Literal["classic", "language"] = "classic"
-    # MODULE:FUNCTION, which makes the model from this spec.
-    builder: str
+    # MODULE:FUNCTION, which makes a Keras model from this spec.
+    builder: str = ""
+    # A language model's config.json, from which transformers and mlx-lm each build it.
+    config: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    lora: bool = False
+    checkpointing: bool = False
     data: Data
     input_shape: tuple[int, ...]
     classes: int
@@ -47,7 +53,58 @@ class WorkloadSpec:
     @property
     def training_gflop(self) -> float:
         """The cost of training on one sample."""
+        if self.sequence_length:
+            return self.finetune().flops_per_token * self.sequence_length / 1e9
         return FLOPS_PER_MAC * self.forward_macs / 1e9
+
+    @property
+    def sequence_length(self) -> int | None:
+        return self.input_shape[0] if self.suite == "language" else None
+
+    @property
+    def longest_sequence(self) -> int | None:
+        return Decoder.from_config(self.config).positions if self.config else None
+
+    def finetune(
+        self,
+        batch_size: int | None = None,
+        sequence_length: int | None = None,
+        precision: str | None = None,
+        checkpointing: bool | None = None,
+    ) -> Finetune:
+        """A language workload's training. What is not given is as the workload has it."""
+        return Finetune(
+            Decoder.from_config(self.config),
+            self.lora,
+            batch_size or self.batch_size,
+            sequence_length or self.input_shape[0],
+            precision or "bfloat16",
+            self.checkpointing if checkpointing is None else checkpointing,
+        )
+
+
+def _language(
+    model: str, title: str, batch: int, length: int, lora: bool = True, checkpointing: bool = False
+) -> WorkloadSpec:
+    decoder = Decoder.from_config(CONFIGS[model])
+    finetune = Finetune(decoder, lora, batch, length, "float32", checkpointing)
+    return WorkloadSpec(
+        id=f"{model}-lora" if lora else model,
+        title=title,
+        suite="language",
+        config=CONFIGS[model],
+        lora=lora,
+        checkpointing=checkpointing,
+        data=Data("tokens", "tokens"),
+        input_shape=(length,),
+        classes=decoder.vocabulary,
+        batch_size=batch,
+        optimizer="adamw",
+        learning_rate=1e-4,
+        parameters=decoder.parameters,
+        forward_macs=finetune.forward_macs_per_token * length,
+        bytes_per_sample=finetune.activation_bytes() // batch,
+    )
 
 
 _CIFAR10 = Data("images", "cifar10", 50_000, 10_000, public=True)
@@ -97,9 +154,16 @@ WORKLOADS = {spec.id: spec for spec in (
         builder=_MODELS + "transformer:build", input_shape=(256,), classes=8192,
         batch_size=16, learning_rate=3e-4, in_score=True,
         parameters=17_037_312, forward_macs=3_825_205_248, bytes_per_sample=110 * MB),
+    _language("smollm2-135m", "LoRA on SmolLM2 135M", batch=4, length=512),
+    _language("qwen3-0.6b", "LoRA on Qwen3 0.6B", batch=1, length=1024),
+    _language("qwen3-4b", "LoRA on Qwen3 4B", batch=1, length=1024, checkpointing=True),
+    _language("llama-3.1-8b", "LoRA on Llama 3.1 8B", batch=1, length=1024, checkpointing=True),
+    _language("gpt2-124m", "GPT-2 124M, every weight", batch=4, length=512, lora=False),
 )}
 # fmt: on
 QUICK = ("cifar10-tutorial", "cifar10-cnn")
+# The language workload that is shown first: mlx-lm's default model.
+HEADLINE = "qwen3-0.6b-lora"
 SCORED = tuple(workload.id for workload in WORKLOADS.values() if workload.in_score)
 
 
