@@ -62,6 +62,10 @@ class WorkloadSpec:
         return self.input_shape[0] if self.suite == "language" else None
 
     @property
+    def unit(self) -> str:
+        return "tokens/s" if self.sequence_length else "samples/s"
+
+    @property
     def longest_sequence(self) -> int | None:
         return Decoder.from_config(self.config).positions if self.config else None
 
