@@ -21,6 +21,10 @@ from macbench_shared.terminal import table
 
 # A sustained run is shown as this many stretches of time.
 SUSTAIN_ROWS = 10
+_HEADERS = (
+    *("workload", "device", "batch", "samples/s", "tokens/s", "95% interval", "spread"),
+    *("ms/step", "epoch", "start-up", "memory", "GPU/CPU"),
+)
 
 
 def duration(seconds: float) -> str:
@@ -40,17 +44,10 @@ def rows(report: Report) -> list[dict[str, Any]]:
 
 def describe(report: Report) -> Iterator[RenderableType]:
     yield machine_line(report.machine)
-    headers = "workload|device|batch|samples/s|95% interval|ms/step|epoch|start-up|memory|GPU/CPU"
-    yield table(headers.split("|"), map(_cells, report.results, rows(report)), left=2)
+    yield table(_HEADERS, map(_cells, report.results, rows(report)), left=2)
     if any(len(result.trials) == 1 and result.status == "ok" for result in report.results):
-        yield "One trial's interval leaves out the noise between runs; --repeat 5 includes it."
-    scores = [score for score in scores_of(report) if score.gflops]
-    for score in scores:
-        yield f"Score on {device_name(score.case)}: {rounded(score.gflops or 0)} GFLOP/s"
-    if report.kind == "sweep":
-        yield from _sweeps(report)
-    elif not scores:
-        yield f"No score: it needs {', '.join(SCORED)}."
+        yield "One trial gives no interval, only the spread of its samples. --repeat 3 gives one."
+    yield from _sweeps(report) if report.kind == "sweep" else _scores(report)
     yield from narrative.remarks(report)
     for title, lines in narrative.recipes(report):
         yield f"{title}\n{indent(lines, '    ')}"
@@ -68,6 +65,8 @@ def _row(report: Report, result: Result) -> dict[str, Any]:
         "samples_per_second": speed and speed.value,
         "samples_per_second_low": speed and speed.low,
         "samples_per_second_high": speed and speed.high,
+        "interval_over": speed and ("trials" if len(result.trials) > 1 else "samples"),
+        "tokens_per_second": summary.tokens_per_second(result),
         "step_seconds": speed and summary.step_seconds(result),
         "epoch_seconds": summary.epoch_seconds(result),
         "startup_seconds": summary.startup_seconds(result),
@@ -76,6 +75,7 @@ def _row(report: Report, result: Result) -> dict[str, Any]:
         "watts": summary.watts(result),
         "trials": len(result.trials),
         "settings": asdict(result.settings),
+        "variables": result.variables,
         "flags": [flag.text for flag in flags],
         "counts": result.status == "ok" and not any(flag.excludes for flag in flags),
     }
@@ -83,13 +83,19 @@ def _row(report: Report, result: Result) -> dict[str, Any]:
 
 def _cells(result: Result, row: dict[str, Any]) -> list[str]:
     case = result.case
-    start = [case.workload, device_name(case), str(case.batch_size)]
+    start = [case.workload, device_name(case), narrative.batch_name(case)]
     if result.status != "ok":
         return [*start, outcome_text(result)]
+    # The range is in the workload's own unit.
+    ends = (
+        row[f"samples_per_second_{end}"] * (case.sequence_length or 1) for end in ("low", "high")
+    )
+    span = "–".join(map(rounded, ends))
     return [
         *start,
         rounded(row["samples_per_second"]),
-        f"{rounded(row['samples_per_second_low'])}–{rounded(row['samples_per_second_high'])}",
+        rounded(row["tokens_per_second"]) if row["tokens_per_second"] else "",
+        *((span, "") if row["interval_over"] == "trials" else ("", span)),
         rounded(1000 * row["step_seconds"]),
         duration(row["epoch_seconds"]) if row["epoch_seconds"] else "",
         duration(row["startup_seconds"]) if row["startup_seconds"] else "",
@@ -98,16 +104,27 @@ def _cells(result: Result, row: dict[str, Any]) -> list[str]:
     ]
 
 
+def _scores(report: Report) -> Iterator[str]:
+    for score in scores_of(report):
+        device = device_name(score.case)
+        if score.gflops:
+            yield f"Score on {device}: {rounded(score.gflops)} GFLOP/s"
+        else:
+            yield f"No score on {device}: it needs all of {', '.join(SCORED)}."
+
+
 def _sweeps(report: Report) -> Iterator[str]:
+    by_length = len({result.case.sequence_length for result in report.results}) > 1
+    varied, name = ("sequence_length", "sequence") if by_length else ("batch_size", "batch")
     for device in dict.fromkeys(device_name(result.case) for result in report.results):
         curve = [result for result in report.results if device_name(result.case) == device]
-        if not (sweep := summary.read_sweep(curve)):
-            yield f"On {device}, no batch size ran."
+        if not (sweep := summary.read_sweep(curve, varied)):
+            yield f"On {device}, no {name} ran."
             continue
-        ended = any(result.case.batch_size > sweep.largest_batch for result in curve)
+        ended = any(getattr(result.case, varied) > sweep.largest for result in curve)
         yield (
-            f"On {device}: fastest batch {sweep.fastest_batch}, largest usable batch "
-            f"{sweep.largest_batch}{'' if ended else ' (none larger was tried)'}."
+            f"On {device}: fastest {name} {sweep.fastest}, largest usable {name} "
+            f"{sweep.largest}{'' if ended else ' (none larger was tried)'}."
         )
 
 

@@ -29,16 +29,46 @@ Token = Annotated[str | None, flag("--token", "The server's upload token, if it 
 Output = Annotated[
     Path | None, flag("--output", "Also write the signed report here.", metavar="FILE")
 ]
-Quick = Annotated[bool, flag("--quick", "Only cifar10-tutorial and cifar10-cnn.")]
+Quick = Annotated[bool, flag("--quick", "Only a suite's first two workloads.")]
+Suite = Annotated[
+    Literal["classic", "language", "all"] | None,
+    flag("--suite", "Nine Keras models (the default), five language models, or all."),
+]
 Workloads = Annotated[
-    list[str] | None, flag("--workload", "Repeat for several. Default: all nine.", metavar="ID")
+    list[str] | None,
+    flag("--workload", "Repeat for several. Default: the whole suite.", metavar="ID"),
 ]
 Workload = Annotated[str, flag("--workload", "See `macbench-agent workloads`.", metavar="ID")]
-Device = Annotated[str | None, flag("--device", "cpu, gpu or gpu:N. Default: GPU, then CPU.")]
+Device = Annotated[
+    str | None,
+    flag("--device", "cpu, gpu or gpu:N. Default: the GPU, and for Keras models the CPU too."),
+]
 BatchSizes = Annotated[
     str | None, flag("--batch-size", "Default: each workload's own.", metavar="N[,N...]")
 ]
-Repeat = Annotated[int, flag("--repeat", "Trials of each case.", min=1, metavar="N")]
+SequenceLength = Annotated[
+    int | None,
+    flag(
+        "--sequence-length",
+        "A language model's tokens a sample.",
+        min=job.MIN_SEQUENCE_LENGTH,
+        max=job.MAX_SEQUENCE_LENGTH,
+        metavar="N",
+    ),
+]
+Precision = Annotated[
+    Literal["float32", "bfloat16", "float16"] | None,
+    flag("--precision", "Default: bfloat16 for a language model on a GPU, otherwise float32."),
+]
+Repeat = Annotated[
+    int | None,
+    flag(
+        "--repeat",
+        "Trials of each case. Default: 3 to 5, or 1 if a step takes over 2 s.",
+        min=1,
+        metavar="N",
+    ),
+]
 Cooldown = Annotated[
     float, flag("--cooldown", "Seconds of rest between trials.", min=0, max=86400, metavar="S")
 ]
@@ -60,16 +90,21 @@ Python = Annotated[
     str | None, flag("--python", "Run the workers in this Python instead.", metavar="PATH")
 ]
 Profile = Annotated[
-    Literal["standard", "tuned", "both"],
-    flag("--profile", "tuned searches for this machine's fastest correct settings."),
+    Literal["standard", "stock", "tuned", "both", "all"] | None,
+    flag(
+        "--profile",
+        "stock is the framework's defaults; tuned searches for the fastest correct settings; "
+        "both is standard and tuned. Default: standard, with stock on an NVIDIA card.",
+    ),
 ]
-Backend = Annotated[job.Backend, flag("--backend", "What Keras runs on.")]
+Backend = Annotated[job.Backend | None, flag("--backend", "Default: the best that is installed.")]
 TuneSeconds = Annotated[
     float, flag("--tune-seconds", "The search's time for each case.", min=0, metavar="S")
 ]
 Retune = Annotated[bool, flag("--retune", "Search again, forgetting the last winners.")]
 Model = Annotated[
-    str | None, flag("--model", "Measure your own Keras model.", metavar="FILE.py:FUNCTION")
+    str | None,
+    flag("--model", "Your own: FILE.py:FUNCTION, FILE.keras, hf:ID or a folder.", metavar="MODEL"),
 ]
 Label = Annotated[str | None, flag("--label", "A public name for this machine.", metavar="NAME")]
 Group = Annotated[

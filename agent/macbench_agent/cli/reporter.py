@@ -14,8 +14,9 @@ from macbench_agent.cli.options import Exit
 from macbench_agent.cli.progress import Progress
 from macbench_agent.cli.setup import Setup
 from macbench_agent.machine.platforms import Platform
-from macbench_agent.measure import journal
+from macbench_agent.measure import journal, plan
 from macbench_agent.measure.forecast import Forecast
+from macbench_agent.measure.own_model import OwnModel
 from macbench_agent.measure.run import Run
 from macbench_agent.measure.trials import Trials
 from macbench_agent.measure.tuning import Tuner
@@ -35,8 +36,7 @@ class Method:
     cooldown_seconds: float
     tune_seconds: float
     retune: bool
-    # A user's own, as FILE.py:FUNCTION.
-    model: str | None
+    own_model: OwnModel | None
     when_idle: bool = False
 
 
@@ -72,11 +72,13 @@ class Reporter:
         )
         return None
 
-    def is_unchanged(self, setup: Setup) -> bool:
-        """Whether the last whole report was made with the software that is here now."""
+    def is_unchanged(self, setup: Setup, asked: Sequence[Case]) -> bool:
+        """Whether the last whole report of this kind was made with today's software."""
         for signed in reversed(archive.history(self._public_key)):
-            report, statuses = signed.report, {result.status for result in signed.report.results}
-            if report.kind == "suite" and "ok" in statuses and "interrupted" not in statuses:
+            report = signed.report
+            whole = all(result.status != "interrupted" for result in report.results)
+            measured = [result.case for result in report.results if result.status == "ok"]
+            if report.kind == "suite" and whole and plan.covers(measured, asked):
                 return _same_software(report, setup)
         return False
 
@@ -93,15 +95,20 @@ class Reporter:
         setup: Setup,
         method: Method,
         cases: Sequence[Case],
-        repeat: int,
+        repeat: int | None,
         earlier: Signed | None,
     ) -> int:
-        return self._run(setup, method, lambda s: s.measure(cases, repeat), cases, repeat, earlier)
+        return self._run(
+            setup, method, lambda run: run.measure(cases, repeat), cases, repeat, earlier
+        )
 
-    def sweep(self, setup: Setup, method: Method, starts: Sequence[Case], largest: int) -> int:
-        def work(run: Run) -> None:
+    def sweep(
+        self, setup: Setup, method: Method, starts: Sequence[Case], varied: str, largest: int
+    ) -> int:
+        def work(run: Run) -> bool:
             for start in starts:
-                run.sweep(start, largest)
+                run.sweep(start, varied, largest)
+            return True
 
         return self._run(setup, method, work, kind="sweep")
 
@@ -109,9 +116,9 @@ class Reporter:
         self,
         setup: Setup,
         method: Method,
-        work: Callable[[Run], None],
+        work: Callable[[Run], bool],
         planned: Sequence[Case] = (),
-        repeat: int = 1,
+        repeat: int | None = 1,
         earlier: Signed | None = None,
         kind: Literal["suite", "sweep"] = "suite",
     ) -> int:
@@ -139,10 +146,16 @@ class Reporter:
             journal.write(setup.platform, journal.Entry(signed, repeat))
             return signed
 
-        forecast, interrupted = Forecast(method.cooldown_seconds, method.tune_seconds), False
+        forecast = Forecast(method.cooldown_seconds, method.tune_seconds)
+        whole = interrupted = False
         with setup.working(method.when_idle), Progress(err, forecast, checkpoint) as progress:
             trials = Trials(
-                setup.fingerprint, setup.worker, progress.heard, method.model, setup.deadline
+                setup.fingerprint,
+                setup.worker,
+                progress.heard,
+                method.own_model,
+                setup.deadline,
+                repeat != 1,
             )
             tuner = Tuner(trials, method.tune_seconds, method.retune)
             run = Run(trials, tuner, forecast, progress, method.cooldown_seconds)
@@ -154,7 +167,7 @@ class Reporter:
                 }
                 err.print(f"Resuming, with {len(run.results)} of {len(planned)} cases measured.")
             try:
-                work(run)
+                whole = work(run)
             except KeyboardInterrupt:
                 interrupted = True
         signed = checkpoint()
@@ -164,7 +177,7 @@ class Reporter:
         self._keep(signed)
         if earlier:
             archive.supersede(earlier)
-        if interrupted or any(run.needs(case, repeat - 1) for case in planned):
+        if not whole:
             goes_on = " --resume goes on." if planned else ""
             err.print(f"Stopped early. What had finished is kept.{goes_on}")
         else:

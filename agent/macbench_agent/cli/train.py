@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from macbench_agent.cli import options
+from macbench_agent.cli.measure import planned_cases
 from macbench_shared import terminal
 from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.contract.job import Custom, Training
@@ -51,7 +52,9 @@ def train(
     from macbench_shared.catalogue.workloads import find_workload
 
     chosen, sizes = find_workload(workload), plan.parse_batch_sizes(batch_size)
-    custom = plan.check_custom(Custom(image_size, classes, learning_rate), [chosen])
+    request = plan.Request([chosen], sizes, custom=Custom(image_size, classes, learning_rate))
+    if chosen.suite != "classic":
+        raise UserError(f"`train` is for the Keras workloads. Use `run --workload {chosen.id}`.")
     if len(sizes) > 1:
         raise UserError("`train` takes one batch size. Run it once for each.")
     if classes and classes < chosen.classes and chosen.data.public:
@@ -74,9 +77,7 @@ def train(
             (terminal.err if as_json else terminal.out).print(epoch_line(finished[-1]))
 
     with setup.prepared(context.obj, python, timeout) as ready:
-        case = plan.cases(
-            [chosen], ready.devices(device, ready.backend(DEFAULT_BACKEND)), sizes, custom=custom
-        )[0]
+        case = planned_cases(ready, request, DEFAULT_BACKEND, device)[0]
         try:
             with ready.working(), Progress(terminal.err, Forecast(), on_event=on_event) as progress:
                 progress.training(case)

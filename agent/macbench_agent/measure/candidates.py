@@ -8,6 +8,7 @@ import psutil
 from macbench_agent.machine.platforms import Platform
 from macbench_agent.measure.trials import Trials
 from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract.machine import Machine
 from macbench_shared.contract.report import Case
 
@@ -22,25 +23,52 @@ Change = dict[str, Any]
 def changes(trials: Trials, case: Case, step_seconds: float) -> list[Change]:
     """Those that need a setting which the back end lacks are left out."""
     platform, gpu = trials.platform, trials.gpu_of(case)
-    switches = {"precision", "keep_memory", *BACKENDS[case.backend].settings}
-    if gpu:
-        worth_trying = list(_for_gpu(platform.gpu_features(gpu), case.backend))
+    features = platform.gpu_features(gpu) if gpu else set()
+    switches = {"precision", "fixed_loss_scale", "keep_memory", *BACKENDS[case.backend].settings}
+    if case.native or case.sequence_length:
+        worth_trying = list(_for_native(platform, case, features))
+    elif gpu:
+        worth_trying = list(_for_gpu(features, case.backend))
     else:
         worth_trying = list(_for_cpu(platform, trials.fingerprint.machine, "onednn" in switches))
     if step_seconds < QUICK_STEP_SECONDS:
         worth_trying.insert(3, {"steps_per_call": STEPS_PER_CALL})
-    return [change for change in worth_trying if change.keys() <= switches]
+    # A precision that was asked for is part of the case.
+    fixed = ("precision", "fixed_loss_scale") if case.precision else ()
+    return [
+        {name: value for name, value in change.items() if name not in fixed}
+        for change in worth_trying
+        if change.keys() <= switches
+    ]
+
+
+def _for_native(platform: Platform, case: Case, features: set[str]) -> Iterator[Change]:
+    yield {"fused_optimizer": True, "keep_memory": case.device == "cpu" and platform.uses_glibc}
+    if "tf32" in features and case.precision in (None, "float32"):
+        yield {"tf32": True}
+    if case.native and case.backend == "torch":
+        yield {"precision": "mixed_bfloat16"}
+    if (spec := WORKLOADS.get(case.workload)) and spec.checkpointing:
+        yield {"checkpointing": False}
+    yield {"compiled": True}
+    if case.sequence_length:
+        yield {"attention": "eager"}
 
 
 def _for_gpu(features: set[str], backend: str) -> Iterator[Change]:
-    if "xla" not in features:
+    on_tensorflow = backend == "tensorflow"
+    if on_tensorflow and "xla" not in features:
+        # tensorflow-metal has no kernels for dynamic loss scaling, nor for dropout in bfloat16, so
+        # each would copy to the CPU at every step.
         yield {"fused_optimizer": True}
+        yield {"precision": "mixed_float16", "fixed_loss_scale": True}
+        return
     # MLX has a TF32 of its own on Apple's later GPUs.
     if "tf32" in features or backend == "mlx":
         yield {"tf32": True}
     yield {"precision": "mixed_float16"}
-    if "xla" in features:
-        yield from ({"xla": True}, {"fused_optimizer": True})
+    if on_tensorflow:
+        yield from ({"xla": True}, {"xla": False, "fused_optimizer": True})
     if "bfloat16" in features:
         yield {"precision": "mixed_bfloat16"}
 

@@ -14,18 +14,19 @@ from macbench_shared.errors import UserError
 class Entry:
     # Its unfinished cases are there as `interrupted`.
     signed: Signed
-    repeat: int
+    # None without --repeat.
+    repeat: int | None
 
 
 def write(platform: Platform, entry: Entry) -> None:
-    fields = {"repeat": entry.repeat, "envelope": entry.signed.envelope.decode()}
+    fields = {"repeat": entry.repeat or 0, "envelope": entry.signed.envelope.decode()}
     paths.write_whole(_file(platform), json.dumps(fields).encode())
 
 
 def read(platform: Platform) -> Entry | None:
     try:
         fields = json.loads(_file(platform).read_bytes())
-        return Entry(open_report(fields["envelope"].encode()), int(fields["repeat"]))
+        return Entry(open_report(fields["envelope"].encode()), int(fields["repeat"]) or None)
     except (FileNotFoundError, ValueError, KeyError, TypeError, UserError):
         return None
 

@@ -2,58 +2,131 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import product
-from pathlib import Path
-from typing import Literal
 
-from macbench_agent.measure.devices import Devices
-from macbench_shared.catalogue.backends import DEFAULT_BACKEND
-from macbench_shared.catalogue.workloads import QUICK, WORKLOADS, WorkloadSpec, find_workload
-from macbench_shared.contract.job import Custom
-from macbench_shared.contract.report import (
-    MAX_BATCH_SIZE,
-    MAX_RESULTS,
-    MAX_TRIALS,
-    Backend,
-    Case,
-    Profile,
+from macbench_agent.measure import own_model
+from macbench_agent.measure.own_model import OwnModel
+from macbench_shared.catalogue.language import DEFAULT_PRECISIONS
+from macbench_shared.catalogue.workloads import (
+    HEADLINE,
+    QUICK,
+    WORKLOADS,
+    WorkloadSpec,
+    find_workload,
 )
+from macbench_shared.contract.job import Custom, Precision
+from macbench_shared.contract.machine import Gpu
+from macbench_shared.contract.report import MAX_BATCH_SIZE, MAX_RESULTS, MAX_TRIALS, Case, Profile
 from macbench_shared.errors import UserError
 
 # The U-net's encoder shrinks an image 32 times, then loses 8 more pixels.
 UNET_MIN_SIDE = 288
-OWN_MODEL_BATCH_SIZE = 32
+QUICK_LANGUAGE = ("smollm2-135m-lora", HEADLINE)
+PROFILES: dict[str, tuple[Profile, ...]] = {
+    "standard": ("standard",),
+    "stock": ("stock",),
+    "tuned": ("tuned",),
+    "both": ("standard", "tuned"),
+    "all": ("standard", "stock", "tuned"),
+}
+# In 16 bits, a language model holds its frozen weights so, and any other model mixes precisions.
+_PRECISIONS: dict[str, dict[str, Precision]] = {
+    "classic": {"float16": "mixed_float16", "bfloat16": "mixed_bfloat16"},
+    "language": {"float32": "float32", "float16": "float16", "bfloat16": "bfloat16"},
+}
+
+Trained = WorkloadSpec | OwnModel
 
 
 @dataclass(frozen=True)
-class OwnModel:
-    """What stands in for a workload's spec when the model is the user's."""
+class Request:
+    """What the flags ask for. None, or nothing, is the default."""
 
-    id: str
-    batch_size: int
-    version: int = 1
+    trained: Sequence[Trained]
+    batch_sizes: Sequence[int] = ()
+    sequence_length: int | None = None
+    precision: str | None = None
+    profile: str | None = None
+    custom: Custom = field(default_factory=Custom)
+    sustain_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for each in self.trained:
+            _check_changes(each, self.custom)
+            longest = each.longest_sequence
+            if longest and (self.sequence_length or 0) > longest:
+                raise UserError(
+                    f"{each.id} takes {longest} tokens at most. Lower --sequence-length."
+                )
+        if self.sequence_length and "language" not in self.suites:
+            raise UserError("--sequence-length is for language models. Add --suite language.")
+
+    @property
+    def suites(self) -> list[str]:
+        return list(dict.fromkeys(each.suite for each in self.trained))
+
+    @property
+    def own_model(self) -> OwnModel | None:
+        return next((each for each in self.trained if isinstance(each, OwnModel)), None)
+
+    def cases(self, suite: str, backend: str, index: int | None, gpu: Gpu | None) -> Iterator[Case]:
+        """One suite's, on the GPU at this place in the fingerprint, or on the CPU."""
+        profiles = PROFILES[self.profile or "standard"]
+        # There the framework's defaults are much faster than the standard settings.
+        if self.profile is None and suite == "classic" and gpu and gpu.vendor == "nvidia":
+            profiles = ("standard", "stock")
+        device, precision = "gpu" if gpu else "cpu", self.precision
+        if suite == "language":
+            precision = precision or DEFAULT_PRECISIONS[device]
+        for each in (each for each in self.trained if each.suite == suite):
+            for size, profile in product(self.batch_sizes or [each.batch_size], profiles):
+                yield Case(
+                    workload=each.id,
+                    workload_version=each.version,
+                    device="gpu" if gpu else "cpu",
+                    gpu_index=index,
+                    backend=backend,
+                    profile=profile,
+                    batch_size=size,
+                    sequence_length=each.sequence_length
+                    and (self.sequence_length or each.sequence_length),
+                    precision=_PRECISIONS[suite].get(precision or ""),
+                    custom=None if self.custom == Custom() else self.custom,
+                    native=isinstance(each, OwnModel) and each.native_backend is not None,
+                    sustain_seconds=self.sustain_seconds,
+                )
 
 
-@dataclass(frozen=True)
-class Chosen:
-    subjects: Sequence[WorkloadSpec | OwnModel]
-    custom: Custom | None = None
-    # Where the worker finds a user's own model.
-    model: str | None = None
-
-
-def choose(names: Sequence[str], quick: bool, model: str | None, custom: Custom) -> Chosen:
+def choose(
+    names: Sequence[str], suite: str | None, quick: bool, model: str | None
+) -> list[Trained]:
     if model:
-        if names or quick or custom != Custom():
-            raise UserError(
-                "--model takes the place of workloads and their changes. Give it alone."
-            )
-        return _own_model(model)
-    ids = [*(QUICK if quick else ()), *(part for name in names for part in name.split(","))]
-    workloads = list(dict.fromkeys(map(find_workload, ids or WORKLOADS)))
-    return Chosen(workloads, check_custom(custom, workloads))
+        if names or suite or quick:
+            raise UserError("--model takes the place of workloads. Give it alone.")
+        return [own_model.find(model)]
+    ids = [part for name in names for part in name.split(",")]
+    whole = [
+        spec.id
+        for spec in WORKLOADS.values()
+        if suite in ("all", spec.suite) or (not suite and spec.suite == "classic")
+        if not quick or spec.id in (*QUICK, *QUICK_LANGUAGE)
+    ]
+    return list(
+        dict.fromkeys(map(find_workload, whole + ids if suite or quick or not ids else ids))
+    )
+
+
+def check_size(cases: Sequence[Case], repeat: int | None, limit_seconds: float) -> None:
+    trials = len(cases) * (repeat or 1)
+    if len(cases) > MAX_RESULTS or trials > MAX_TRIALS:
+        raise UserError(
+            f"That is {len(cases)} cases and {trials} trials; a report holds "
+            f"{MAX_RESULTS} and {MAX_TRIALS}. Split it into several runs."
+        )
+    if any((case.sustain_seconds or 0) >= limit_seconds for case in cases):
+        raise UserError("--sustain is longer than --time-limit allows. Change one of them.")
 
 
 def continues(unfinished: Sequence[Case], asked: Sequence[Case], named: bool) -> bool:
@@ -63,16 +136,19 @@ def continues(unfinished: Sequence[Case], asked: Sequence[Case], named: bool) ->
     return all(case.workload in WORKLOADS for case in unfinished)
 
 
-def _own_model(text: str) -> Chosen:
-    """Its name in the report holds no path."""
-    name, _, function = text.rpartition(":")
-    if not (name and function.isidentifier()):
-        raise UserError(f"--model {text[:100]!r} is not FILE.py:FUNCTION, such as net.py:build.")
-    file = Path(name).expanduser().absolute()
-    if not file.is_file():
-        raise UserError(f"The model file {name} does not exist. Check the path.")
-    slug = re.sub(r"[^a-z0-9]+", "-", f"own-{file.stem}-{function}".lower())[:64]
-    return Chosen([OwnModel(slug, OWN_MODEL_BATCH_SIZE)], model=f"{file}:{function}")
+def covers(measured: Sequence[Case], asked: Sequence[Case]) -> bool:
+    """Whether a run stands for the one asked for: the same suites or own model, and back ends."""
+
+    def kind(case: Case) -> tuple[object, ...]:
+        spec = WORKLOADS.get(case.workload)
+        return (
+            spec.suite if spec else case.workload,
+            case.backend,
+            case.custom,
+            case.sustain_seconds,
+        )
+
+    return set(map(kind, asked)) <= set(map(kind, measured))
 
 
 def parse_time_limit(text: str | None) -> float:
@@ -97,56 +173,22 @@ def parse_batch_sizes(text: str | None) -> list[int]:
     return list(dict.fromkeys(sizes))
 
 
-def check_custom(custom: Custom, workloads: Sequence[WorkloadSpec]) -> Custom | None:
+def _check_changes(trained: Trained, custom: Custom) -> None:
     rate = custom.learning_rate
+    if isinstance(trained, OwnModel):
+        if custom != Custom():
+            raise UserError(
+                "--model takes the place of workloads and their changes. Give it alone."
+            )
+        return
     if rate is not None and not (math.isfinite(rate) and rate > 0):
         raise UserError(f"The learning rate {rate} is not a positive number. Try 0.001.")
-    for workload in workloads:
-        if custom.image_size and workload.data.kind == "tokens":
-            raise UserError(f"{workload.id} has no images. Choose others with --workload.")
-        if workload.data.kind == "masks":
-            if custom.classes:
-                raise UserError(f"{workload.id} has no classes. Choose others with --workload.")
-            if (side := custom.image_size) and (side % 32 or side < UNET_MIN_SIDE):
-                raise UserError(
-                    f"{workload.id} needs an image size that is a multiple of 32, "
-                    f"from {UNET_MIN_SIDE}."
-                )
-    return None if custom == Custom() else custom
-
-
-def cases(
-    workloads: Sequence[WorkloadSpec | OwnModel],
-    devices: Devices,
-    batch_sizes: Sequence[int] = (),
-    *,
-    backend: Backend = DEFAULT_BACKEND,
-    profile: Profile | Literal["both"] = "standard",
-    custom: Custom | None = None,
-    sustain_seconds: float | None = None,
-    repeat: int = 1,
-) -> list[Case]:
-    """The GPU's cases come first: they are quick, and are what most people came for."""
-    profiles: Sequence[Profile] = ("standard", "tuned") if profile == "both" else [profile]
-    planned = [
-        Case(
-            workload=workload.id,
-            workload_version=workload.version,
-            device="cpu" if index is None else "gpu",
-            gpu_index=index,
-            backend=backend,
-            profile=each,
-            batch_size=size,
-            custom=custom,
-            sustain_seconds=sustain_seconds,
-        )
-        for index, workload in product(devices.indexes, workloads)
-        for size in batch_sizes or [workload.batch_size]
-        for each in profiles
-    ]
-    if len(planned) > MAX_RESULTS or len(planned) * repeat > MAX_TRIALS:
+    if custom.image_size and trained.data.kind == "tokens":
+        raise UserError(f"{trained.id} has no images. Choose others with --workload.")
+    if custom.classes and (trained.data.kind == "masks" or trained.suite == "language"):
+        raise UserError(f"{trained.id} has no classes. Choose others with --workload.")
+    side = custom.image_size
+    if trained.data.kind == "masks" and side and (side % 32 or side < UNET_MIN_SIDE):
         raise UserError(
-            f"That is {len(planned)} cases and {len(planned) * repeat} trials; a report holds "
-            f"{MAX_RESULTS} and {MAX_TRIALS}. Split it into several runs."
+            f"{trained.id} needs an image size that is a multiple of 32, from {UNET_MIN_SIDE}."
         )
-    return planned

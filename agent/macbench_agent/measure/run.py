@@ -2,21 +2,30 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from macbench_agent.measure.forecast import Forecast
-from macbench_agent.measure.trials import Trials
+from macbench_agent.measure.trials import Trials, settings_of
 from macbench_agent.measure.tuning import Tuner
 from macbench_agent.measure.worker import Outcome
 from macbench_shared.analysis.flags import HEAVY_SWAP_BYTES
-from macbench_shared.analysis.summary import samples_per_second
+from macbench_shared.analysis.narrative import outcome_text
+from macbench_shared.analysis.summary import samples_per_second, step_seconds, tokens_per_second
 from macbench_shared.catalogue.failures import MEMORY_FAILURES
-from macbench_shared.contract.job import STANDARD
+from macbench_shared.contract.job import MIN_SEQUENCE_LENGTH
 from macbench_shared.contract.machine import GIB
-from macbench_shared.contract.report import MAX_RESULTS, Case, Result
+from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
+from macbench_shared.contract.report import MAX_RESULTS, MAX_TRIALS, Case, Result, Trial
 
 # Larger batches level off, or lose a few percent. Losing this much while swap grows is swapping.
 SWAP_SLOWDOWN = 0.75
+# Without --repeat, a case gets as many trials as fit in this time, within these bounds. Fewer than
+# three give an interval too wide to say anything.
+CASE_SECONDS = 40
+FEWEST_TRIALS, MOST_TRIALS = 3, 5
+# A trial has five steps at least, so a case with slower steps than this gets only one.
+SLOW_STEP_SECONDS = 2
 
 
 class Observer(Protocol):
@@ -38,34 +47,44 @@ class Run:
         self._trials, self._tuner, self._forecast = trials, tuner, forecast
         self._observer, self._cooldown_seconds = observer, cooldown_seconds
         self._warm = False
-        self._standard: dict[Case, Outcome] = {}
+        self._first_outcomes: dict[Case, Outcome] = {}
         self.results: dict[Case, Result] = {}
 
-    def measure(self, cases: Sequence[Case], repeat: int = 1) -> None:
-        """In rounds, so that a slow change in the machine falls on every case alike."""
-        order = [(case, number) for number in range(repeat) for case in cases]
+    def measure(self, cases: Sequence[Case], repeat: int | None = None) -> bool:
+        """In rounds, so that a slow change in the machine falls on every case alike.
+
+        Returns whether there was time for every trial.
+        """
+        rounds = repeat or min(MOST_TRIALS, MAX_TRIALS // len(cases))
+        order = [(case, number) for number in range(rounds) for case in cases]
+
+        def is_due(case: Case, number: int) -> bool:
+            so_far = self.results.get(case)
+            if so_far and (so_far.status != "ok" or number < len(so_far.trials)):
+                return False
+            return number < (repeat or _trials_wanted(case, so_far))
+
         for place, (case, number) in enumerate(order):
-            if self.needs(case, number) and self._has_time_for(case):
-                ahead = [later for later, n in order[place + 1 :] if self.needs(later, n)]
+            if is_due(case, number) and self._has_time_for(case):
+                ahead = [later for later, n in order[place + 1 :] if is_due(later, n)]
                 self._record(self._trial(case, ahead))
+        return not any(is_due(case, number) for case, number in order)
 
-    def needs(self, case: Case, number: int) -> bool:
-        """Whether the trial of this number, from 0, is still to be run."""
-        so_far = self.results.get(case)
-        return so_far is None or (so_far.status == "ok" and len(so_far.trials) <= number)
-
-    def sweep(self, first: Case, largest: int) -> None:
-        """Double the batch until it fails. If the first fails for memory, halve it instead."""
-        size, best = first.batch_size, 0.0
-        while 1 <= size <= largest and len(self.results) < MAX_RESULTS:
-            result = self._trial(first.model_copy(update={"batch_size": size}), [])
-            if rate := samples_per_second(result):
+    def sweep(self, first: Case, varied: str, largest: int) -> None:
+        """Double a field of the case until it fails. If the first fails for memory, halve it."""
+        size = start = getattr(first, varied)
+        best, smallest = 0.0, MIN_SEQUENCE_LENGTH if varied == "sequence_length" else 1
+        while smallest <= size <= largest and len(self.results) < MAX_RESULTS:
+            result = self._trial(first.model_copy(update={varied: size}), [])
+            if rate := tokens_per_second(result) or samples_per_second(result):
                 grown = result.trials[0].conditions.swap_growth_bytes or 0
                 if grown > HEAVY_SWAP_BYTES or (grown and rate < SWAP_SLOWDOWN * best):
-                    detail = f"Ran at {rate:.3g} samples/s while swap grew by {grown / GIB:.1f} GB."
+                    detail = (
+                        f"Ran at {outcome_text(result)} while swap grew by {grown / GIB:.1f} GB."
+                    )
                     result = result.model_copy(update={"status": "swapping", "detail": detail})
             self._record(result)
-            if rate and result.status == "ok" and size >= first.batch_size:
+            if rate and result.status == "ok" and size >= start:
                 size, best = size * 2, max(best, rate)
             elif not best and result.status in MEMORY_FAILURES:
                 size //= 2
@@ -83,29 +102,44 @@ class Run:
             self._trials.listen({"event": "cooling"})
             time.sleep(self._cooldown_seconds)
             self._trials.listen({"event": "cooled"})
-        earlier = self.results.get(case)
-        settings, search = (earlier.settings, earlier.search) if earlier else (STANDARD, None)
-        if case.profile == "tuned" and not earlier:
-            twin = self._standard.get(case.model_copy(update={"profile": "standard"}))
-            choice, outcome = self._tuner.first_trial(case, twin)
-            settings, search = choice.settings, choice.search
+        if earlier := self.results.get(case):
+            return self._again(earlier)
+        job, search = self._trials.job(case), None
+        if case.profile == "tuned":
+            stock = self._first_outcomes.get(case.model_copy(update={"profile": "stock"}))
+            choice, outcome = self._tuner.first_trial(case, stock)
+            job, search = self._trials.job(case, choice.settings), choice.search
         else:
-            outcome = self._trials.attempt(case, self._trials.job(case, settings))
-            self._standard[case] = outcome
-        trials = earlier.trials if earlier else ()
-        started = "duration_seconds" in outcome.facts
-        self._warm |= started
+            outcome = self._first_outcomes[case] = self._trials.attempt(case, job)
+        facts = outcome.facts
         assert outcome.status
         return Result(
             case=case,
             status=outcome.status,
-            detail=outcome.detail,
-            settings=settings,
+            detail=outcome.detail or printable(facts.get("note", ""), MAX_DETAIL_LENGTH) or None,
+            settings=settings_of(job, outcome),
+            variables=facts.get("variables", {}),
             search=search,
-            parameters=outcome.facts.get("parameters"),
-            estimated_memory_bytes=outcome.facts.get("estimated_memory_bytes"),
-            trials=(*trials, outcome.trial()) if started else trials,
+            parameters=facts.get("parameters"),
+            estimated_memory_bytes=facts.get("estimated_memory_bytes"),
+            trials=self._trial_of(outcome),
         )
+
+    def _again(self, earlier: Result) -> Result:
+        """The first trial's check stands for the case, so later ones skip it and carry a copy."""
+        case, check = earlier.case, earlier.trials[0].check
+        job = self._trials.job(case, earlier.settings if case.profile == "tuned" else None)
+        job = replace(job, check=False, workaround=bool(check and check.workaround))
+        outcome = self._trials.attempt(case, job)
+        added = [trial.model_copy(update={"check": check}) for trial in self._trial_of(outcome)]
+        changes = {"status": outcome.status, "detail": outcome.detail or earlier.detail}
+        return earlier.model_copy(update=changes | {"trials": (*earlier.trials, *added)})
+
+    def _trial_of(self, outcome: Outcome) -> tuple[Trial, ...]:
+        """None if no worker was started."""
+        started = "duration_seconds" in outcome.facts
+        self._warm |= started
+        return (outcome.trial(),) if started else ()
 
     def _record(self, result: Result) -> None:
         # A trial cut off by the time limit spoils neither its case's earlier ones nor a resume.
@@ -113,3 +147,13 @@ class Run:
             self.results[result.case] = result
         self._forecast.learn(result)
         self._observer.finished(result)
+
+
+def _trials_wanted(case: Case, so_far: Result | None) -> int:
+    """Without --repeat. By time alone: stopping when trials agree would narrow intervals."""
+    if case.sustain_seconds or (so_far and step_seconds(so_far) > SLOW_STEP_SECONDS):
+        return 1
+    if so_far is None:
+        return FEWEST_TRIALS
+    shortest = min(trial.duration_seconds for trial in so_far.trials)
+    return max(FEWEST_TRIALS, int(CASE_SECONDS / shortest))

@@ -10,12 +10,12 @@ from statistics import median
 from pydantic import ValidationError
 
 from macbench_agent.measure import candidates
-from macbench_agent.measure.trials import Trials
+from macbench_agent.measure.trials import Trials, settings_of
 from macbench_agent.measure.worker import Outcome
 from macbench_shared import paths
 from macbench_shared.analysis.recipe import changed_settings
 from macbench_shared.analysis.summary import rounded
-from macbench_shared.contract.job import STANDARD, Budget, Settings
+from macbench_shared.contract.job import Budget, Settings
 from macbench_shared.contract.record import Record
 from macbench_shared.contract.report import Candidate, Case, Search
 
@@ -23,7 +23,7 @@ ROUGH = Budget(warmup_seconds=1, sampling_seconds=3, rough=True)
 # A rough look is good to a few percent, and simpler settings are better advice.
 MIN_GAIN = 1.03
 # A candidate that has taken this many times as long as the best one did is given up. Not on a
-# GPU, where XLA takes long to compile and then wins.
+# GPU, nor with torch.compile: compiling takes long, and then wins.
 PATIENCE = 1.5
 
 
@@ -36,59 +36,55 @@ class Tuner:
     def __init__(self, trials: Trials, budget_seconds: float, forget: bool = False) -> None:
         self._trials, self._budget_seconds, self._forget = trials, budget_seconds, forget
 
-    def first_trial(self, case: Case, standard: Outcome | None) -> tuple[Choice, Outcome]:
-        """Measure a case at its best. `standard` is its twin's trial, if this run has one."""
+    def first_trial(self, case: Case, stock: Outcome | None) -> tuple[Choice, Outcome]:
+        """Measure a case at its best. `stock` is its twin's trial, if this run has one."""
         if remembered := self._recall(case):
             outcome = self._measure(case, remembered.settings)
             if outcome.status in ("ok", "interrupted"):
                 return remembered, outcome
-        standard = standard or self._look(case, STANDARD)
-        if standard.status in ("gpu_unavailable", "interrupted"):
-            return Choice(settings=STANDARD, search=Search(candidates=())), standard
-        tried = self._search(case, standard)
+        untouched = replace(self._trials.job(case), stock=True, budget=ROUGH)
+        stock = stock or self._trials.attempt(case, untouched)
+        start = settings_of(untouched, stock)
+        if stock.status in ("gpu_unavailable", "interrupted"):
+            return Choice(settings=start, search=Search(candidates=(), baseline="stock")), stock
+        tried = self._search(case, start, stock)
         best = _winner(tried)
         # The winner is measured afresh, so that a lucky look cannot win.
-        outcome, baseline = self._measure(case, best), _speed(case, standard)
+        outcome, baseline = self._measure(case, best), _speed(case, stock)
         lost = baseline and (_speed(case, outcome) or 0) < baseline
-        if lost and best != STANDARD and outcome.status != "interrupted":
-            best, outcome = STANDARD, self._measure(case, STANDARD)
+        if lost and best != start and outcome.status != "interrupted":
+            best, outcome = start, self._measure(case, start)
         speed = _speed(case, outcome)
-        gain = speed / baseline if speed and baseline and best != STANDARD else None
-        choice = Choice(settings=best, search=Search(candidates=tuple(tried), gain=gain))
+        gain = (1.0 if best == start else speed / baseline) if speed and baseline else None
+        search = Search(candidates=tuple(tried), gain=gain, baseline="stock")
+        choice = Choice(settings=best, search=search)
         if speed:
             paths.write_whole(self._file(case), choice.model_dump_json().encode())
         return choice, outcome
 
-    def _search(self, case: Case, standard: Outcome) -> list[Candidate]:
+    def _search(self, case: Case, start: Settings, stock: Outcome) -> list[Candidate]:
         trials, ends = self._trials, time.monotonic() + self._budget_seconds
-        tried, durations = (
-            [_candidate(case, STANDARD, standard)],
-            {STANDARD: _rough_seconds(standard)},
-        )
+        tried, durations = [_candidate(case, start, stock)], {start: _rough_seconds(stock)}
         step_seconds = case.batch_size / (tried[0].samples_per_second or 1)
-        gpu = trials.gpu_of(case)
         for change in candidates.changes(trials, case, step_seconds):
-            best, left = _winner(tried), min(ends, trials.deadline) - time.monotonic()
-            if left <= 0:
+            best = _winner(tried)
+            if time.monotonic() >= min(ends, trials.deadline):
                 break
             settings, limit = replace(best, **change), PATIENCE * durations[best]
             if settings in durations:
                 continue
-            outcome = self._look(case, settings, math.inf if gpu or not limit else limit)
+            patient = case.device == "gpu" or settings.compiled or not limit
+            look = replace(trials.job(case, settings), budget=ROUGH)
+            outcome = trials.attempt(case, look, math.inf if patient else limit)
             if outcome.status == "interrupted":
                 outcome.status = "timed_out"
             durations[settings] = _rough_seconds(outcome)
             tried.append(candidate := _candidate(case, settings, outcome))
             rate = candidate.samples_per_second
             verdict = f"{rounded(rate)} samples/s" if rate else candidate.status.replace("_", " ")
-            trials.listen(
-                {"event": "candidate", "text": f"{changed_settings(settings)}: {verdict}"}
-            )
+            name = changed_settings(settings) or "the standard settings"
+            trials.listen({"event": "candidate", "text": f"{name}: {verdict}"})
         return tried
-
-    def _look(self, case: Case, settings: Settings, limit_seconds: float = math.inf) -> Outcome:
-        job = replace(self._trials.job(case, settings), budget=ROUGH)
-        return self._trials.attempt(case, job, limit_seconds)
 
     def _measure(self, case: Case, settings: Settings) -> Outcome:
         return self._trials.attempt(case, self._trials.job(case, settings))
@@ -109,8 +105,9 @@ class Tuner:
         # Linux reports a few pages more or less of memory after each restart.
         machine = self._trials.fingerprint.model_dump_json(exclude={"machine": {"memory_bytes"}})
         digest.update((machine + case.model_dump_json(exclude={"sustain_seconds"})).encode())
-        if model := self._trials.model:
-            digest.update(Path(model.rpartition(":")[0]).read_bytes())
+        if (model := self._trials.own_model) and model.file:
+            with model.file.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
         return paths.folder("tuning") / f"{digest.hexdigest()[:32]}.json"
 
 

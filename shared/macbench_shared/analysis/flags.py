@@ -112,7 +112,8 @@ def _circumstances(machine: Machine, result: Result) -> list[Flag]:
 
 
 def _has_standard_settings(result: Result) -> bool:
-    """PyTorch always uses oneDNN where it has it, and JAX always XLA; the report says so."""
-    switches = BACKENDS[result.case.backend].settings
-    fixed = {name: getattr(result.settings, name) for name in {"onednn", "xla"} - switches.keys()}
-    return result.settings == replace(result.case.standard_settings, **fixed)
+    """What a back end cannot switch, or a language model's library chooses, is only recorded."""
+    given = {"onednn", "xla"} - BACKENDS[result.case.backend].settings.keys()
+    given |= {"compiled", "attention", "checkpointing"}
+    recorded = {name: getattr(result.settings, name) for name in given}
+    return result.settings == replace(result.case.standard_settings, **recorded)

@@ -18,6 +18,9 @@ else:
 # The most warm-up samples, and the most timed samples, in one trial.
 MAX_SAMPLES = 100
 MIN_SAMPLES = 3
+# A token, and the next one to predict.
+MIN_SEQUENCE_LENGTH = 2
+MAX_SEQUENCE_LENGTH = 2**20
 # Keeps float16 gradients from underflowing, where Keras's dynamic scaling is not used.
 FIXED_LOSS_SCALE = 128.0
 

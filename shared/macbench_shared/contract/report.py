@@ -8,6 +8,7 @@ from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.catalogue.failures import Failure
 from macbench_shared.contract.job import (
     MAX_SAMPLES,
+    MAX_SEQUENCE_LENGTH,
     MIN_SAMPLES,
     Custom,
     Device,
@@ -22,7 +23,7 @@ from macbench_shared.contract.record import Bytes, Count, Detail, Name, Record, 
 MAX_RESULTS = 256
 MAX_TRIALS = 500
 MAX_CANDIDATES = 16
-MAX_BATCH_SIZE = MAX_SEQUENCE_LENGTH = 2**20
+MAX_BATCH_SIZE = 2**20
 MAX_LOSSES = 20
 
 Status = Literal["ok"] | Failure

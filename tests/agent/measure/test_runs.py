@@ -3,23 +3,17 @@
 import signal
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from macbench_agent.machine.platforms import current
 from macbench_agent.measure import journal
-from macbench_agent.measure.forecast import Forecast
-from macbench_agent.measure.run import Run
-from macbench_agent.measure.worker import Outcome
-from macbench_shared.analysis.summary import Sweep, read_sweep
 from macbench_shared.contract.envelope import read_report
 from macbench_shared.contract.machine import GIB
-from macbench_shared.contract.report import Case, Conditions
 from tests.programs import BIN, agent, environment, hasty, operate, printed, wait_for
 
-SMALL = ("--device", "cpu", "--batch-size", 4)
+SMALL = ("--device", "cpu", "--batch-size", 4, "--repeat", 1)
 TINY = ("--workload", "cifar10-tutorial", *SMALL)
 
 
@@ -58,7 +52,7 @@ def test_help_loads_nothing_heavy(program):
 
 @pytest.mark.worker
 def test_failed_cases_are_results_and_the_others_go_on(home):
-    cases = ("--quick", "--device", "cpu", "--batch-size", "4,1000000", "--json")
+    cases = ("--quick", "--device", "cpu", "--batch-size", "4,1000000", "--repeat", 1, "--json")
     fault = hasty(PLANTED_FAULT="segfault", PLANTED_WORKLOAD="cifar10-tutorial")
     ended = agent("submit", *cases, **fault)
     rows = printed(ended)
@@ -156,28 +150,3 @@ def test_a_mistyped_model_file_is_named_with_its_line(tmp_path):
     (tmp_path / "net.py").write_text(MODEL)
     errors = agent("run", "--model", f"{tmp_path}/net.py:mistyped", code=1).stderr
     assert f"{tmp_path}/net.py, line 10: AttributeError" in errors
-
-
-@pytest.mark.parametrize(
-    ("curve", "expected", "ending"),
-    [
-        ({8: (50, 0), 16: (80, 0), 32: (70, 0)}, Sweep(16, 32), "out_of_memory"),
-        ({8: (50, 0), 16: (80, 0), 32: (30, GIB // 2), 64: (20, 0)}, Sweep(16, 16), "swapping"),
-        ({2: (10, 0)}, Sweep(2, 2), "ok"),
-    ],
-    ids=["fails", "swaps", "starts-too-high"],
-)
-def test_a_sweep_finds_the_fastest_and_the_largest_usable_batch(curve, expected, ending):
-    def attempt(case, job):
-        if case.batch_size not in curve:
-            return Outcome("out_of_memory")
-        speed, swap = curve[case.batch_size]
-        facts = {"duration_seconds": 1.0, "conditions": Conditions(swap_growth_bytes=swap)}
-        return Outcome("ok", facts=facts, samples=[(1, case.batch_size / speed)] * 3)
-
-    launcher = SimpleNamespace(attempt=attempt, job=lambda *_: None)
-    silent = SimpleNamespace(starting=lambda *_: None, finished=lambda _: None)
-    session = Run(launcher, None, Forecast(), silent)
-    session.sweep(Case(workload="vgg16", device="cpu", batch_size=8), 1024)
-    results = list(session.results.values())
-    assert (read_sweep(results), results[-1].status) == (expected, ending)

@@ -1,36 +1,14 @@
-from types import SimpleNamespace
-
 import pytest
 
-from macbench_agent.measure.trials import Trials
 from macbench_agent.measure.tuning import Tuner
-from macbench_agent.measure.worker import Outcome
+from macbench_shared.analysis.recipe import recipe
 from macbench_shared.contract.envelope import read_report
 from macbench_shared.contract.job import STANDARD, Settings
 from macbench_shared.contract.report import Case
-from tests.agent.machine.test_doctor import CARD, CUDA, setup
-from tests.pretend import PretendPlatform
+from tests.agent.measure.scripted import Scripted
 from tests.programs import agent, hasty
 
 CASE = Case(workload="vgg16", device="gpu", gpu_index=0, batch_size=16, profile="tuned")
-
-
-class Scripted(Trials):
-    """A synthetic card, whose speed under each job is given by a function."""
-
-    def __init__(self, speed_of, packages=CUDA):
-        super().__init__(
-            setup(packages, CARD, "linux"),
-            SimpleNamespace(platform=PretendPlatform()),
-            lambda _: None,
-        )
-        self.speed_of, self.jobs = speed_of, []
-
-    def attempt(self, case, job, limit_seconds=None):
-        self.jobs.append(job)
-        if (speed := self.speed_of(job)) is None:
-            return Outcome("incorrect")
-        return Outcome("ok", facts={"duration_seconds": 9.0}, samples=[(1, 16 / speed)] * 3)
 
 
 def card(job):
@@ -54,11 +32,36 @@ def test_a_lucky_look_does_not_survive_being_measured_afresh():
 
 def test_the_winner_is_remembered_until_the_fingerprint_changes():
     trials = []
-    for packages in (CUDA, CUDA, CUDA | {"keras": "3.16.1"}):
+    for packages in ({}, {}, {"keras": "3.16.1"}):
         launcher = Scripted(card, packages)
         assert Tuner(launcher, 60).first_trial(CASE, None)[0].settings.xla
         trials.append(len(launcher.jobs))
     assert trials[0] == trials[2] > trials[1] == 1
+
+
+def test_the_search_starts_from_stock_and_states_its_gain_against_it():
+    trials = Scripted(card, defaults={"tf32": True, "xla": True})
+    choice, _ = Tuner(trials, 60).first_trial(CASE, None)
+    assert (trials.jobs[0].stock, any(job.stock for job in trials.jobs[1:])) == (True, False)
+    assert choice.settings == Settings(tf32=True, xla=True)
+    assert (choice.search.baseline, choice.search.gain) == ("stock", 1)
+
+
+def test_metal_is_never_given_settings_that_copy_to_the_cpu():
+    trials = Scripted(lambda job: 100, gpu_features=lambda gpu: {"bfloat16"})
+    Tuner(trials, 60).first_trial(CASE, None)
+    tried = {(job.settings.precision, job.settings.fixed_loss_scale) for job in trials.jobs}
+    assert tried == {("float32", False), ("mixed_float16", True)}
+
+
+def test_a_language_model_keeps_its_precision_and_gets_a_native_recipe():
+    changes = {"workload": "qwen3-4b-lora", "backend": "torch", "sequence_length": 1024}
+    case = CASE.model_copy(update=changes | {"precision": "bfloat16"})
+    trials = Scripted(lambda job: 100 * (2 if job.settings.checkpointing is False else 1))
+    choice, _ = Tuner(trials, 60).first_trial(case, None)
+    assert choice.settings == Settings(precision="bfloat16", checkpointing=False)
+    assert {job.settings.attention for job in trials.jobs} == {None, "eager"}
+    assert recipe(case, choice.settings).endswith("(gradient_checkpointing=False)")
 
 
 def test_no_candidate_starts_once_the_budget_is_spent():
@@ -69,10 +72,19 @@ def test_no_candidate_starts_once_the_budget_is_spent():
 @pytest.mark.worker
 def test_a_real_search_rejects_a_setting_that_gives_wrong_numbers(tmp_path):
     case = ("--workload", "cifar10-tutorial", "--device", "cpu", "--batch-size", 8)
-    tuning = ("--profile", "both", "--tune-seconds", 1, "--output", tmp_path / "r.json")
+    tuning = (
+        "--profile",
+        "both",
+        "--tune-seconds",
+        1,
+        "--repeat",
+        1,
+        "--output",
+        tmp_path / "r.json",
+    )
     shown = agent("run", *case, *tuning, **hasty(PLANTED_FAULT="wrong_fusion")).stdout
     standard, tuned = read_report(tmp_path / "r.json").report.results
     assert [candidate.status for candidate in tuned.search.candidates] == ["ok", "incorrect"]
-    assert (standard.status, tuned.status, tuned.settings) == ("ok", "ok", STANDARD)
-    assert "times the standard profile" in shown
+    assert (standard.status, tuned.status, tuned.settings.fused_optimizer) == ("ok", "ok", False)
+    assert "1.00 times the stock profile" in shown
     assert "model.compile(" in shown

@@ -1,0 +1,82 @@
+"""How many trials a case gets, and where a sweep ends."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from macbench_agent.measure.forecast import Forecast
+from macbench_agent.measure.run import Run
+from macbench_agent.measure.worker import Outcome
+from macbench_shared.analysis.summary import Sweep, read_sweep
+from macbench_shared.contract.machine import GIB
+from macbench_shared.contract.report import Case, Conditions
+from tests.agent.measure.scripted import Scripted
+
+CASE = Case(workload="vgg16", device="cpu", batch_size=8)
+
+
+def run_of(trials):
+    silent = SimpleNamespace(starting=lambda *_: None, finished=lambda _: None)
+    return Run(trials, None, Forecast(), silent)
+
+
+@pytest.mark.parametrize(
+    ("speed", "trial_seconds", "repeat", "count"),
+    [(80, 5, None, 5), (80, 9, None, 4), (80, 60, None, 3), (1, 60, None, 1), (1, 60, 2, 2)],
+)
+def test_a_case_gets_several_trials_unless_its_steps_are_slow(speed, trial_seconds, repeat, count):
+    run = run_of(Scripted(lambda job: speed, facts={"duration_seconds": trial_seconds}))
+    assert run.measure([CASE], repeat)
+    assert len(run.results[CASE].trials) == count
+
+
+def test_a_case_is_checked_once_and_later_trials_keep_its_workaround():
+    check = {"passed": True, "reference": "shipped", "workaround": "a remedy"}
+    trials = Scripted(lambda job: 80, facts={"check": check})
+    run_of(trials).measure([CASE], 3)
+    assert [(job.check, job.workaround) for job in trials.jobs] == [
+        (True, False),
+        *[(False, True)] * 2,
+    ]
+
+
+def test_stock_is_recorded_as_it_turned_out():
+    case, trials = CASE.model_copy(update={"profile": "stock"}), Scripted(lambda job: 80)
+    trials.defaults, run = {"onednn": True}, run_of(trials)
+    run.measure([case], 2)
+    assert (run.results[case].settings.onednn, [job.stock for job in trials.jobs]) == (
+        True,
+        [True, True],
+    )
+
+
+@pytest.mark.parametrize(
+    ("curve", "expected", "ending"),
+    [
+        ({8: (50, 0), 16: (80, 0), 32: (70, 0)}, Sweep(16, 32), "out_of_memory"),
+        ({8: (50, 0), 16: (80, 0), 32: (30, GIB // 2), 64: (20, 0)}, Sweep(16, 16), "swapping"),
+        ({2: (10, 0)}, Sweep(2, 2), "ok"),
+    ],
+    ids=["fails", "swaps", "starts-too-high"],
+)
+def test_a_sweep_finds_the_fastest_and_the_largest_usable_batch(curve, expected, ending):
+    def outcome(job):
+        if job.batch_size not in curve:
+            return Outcome("out_of_memory")
+        speed, swap = curve[job.batch_size]
+        facts = {"duration_seconds": 1.0, "conditions": Conditions(swap_growth_bytes=swap)}
+        return Outcome("ok", facts=facts, samples=[(1, job.batch_size / speed)] * 3)
+
+    run = run_of(Scripted(outcome))
+    run.sweep(CASE, "batch_size", 1024)
+    results = list(run.results.values())
+    assert (read_sweep(results), results[-1].status) == (expected, ending)
+
+
+def test_a_sweep_finds_the_longest_sequence_that_fits():
+    def outcome(job):
+        return 1e6 / job.sequence_length**1.5 if job.sequence_length < 3000 else Outcome("swapping")
+
+    run = run_of(Scripted(outcome))
+    run.sweep(CASE.model_copy(update={"sequence_length": 256}), "sequence_length", 2**20)
+    assert read_sweep(run.results.values(), "sequence_length") == Sweep(256, 2048)
