@@ -2,9 +2,11 @@
 
 import io
 import json
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -14,8 +16,20 @@ from rich.table import Table
 
 from macbench_shared.errors import UserError
 
-out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+class _Console(Console):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(markup=False, emoji=False, highlight=False, **options)
+
+    def on_broken_pipe(self) -> None:
+        """The reader has gone, as `head` does. The work goes on, and so does its exit code."""
+        self.quiet = True
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), self.file.fileno())
+
+
+out = _Console(soft_wrap=True)
+err = _Console(soft_wrap=True, stderr=True)
 # Wide enough for any table: one that overflows a narrow terminal is better than cut figures.
 _TABLE_WIDTH = 250
 
@@ -50,13 +64,21 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) 
 
 
 def show(*parts: RenderableType) -> None:
-    wide = Console(markup=False, emoji=False, highlight=False, width=_TABLE_WIDTH)
+    wide = _Console(width=_TABLE_WIDTH)
     for part in parts:
         (wide if isinstance(part, Table) else out).print(part)
 
 
 def show_json(value: object) -> None:
-    print(json.dumps(value, indent=2, default=str))
+    write(json.dumps(value, indent=2, default=str) + "\n")
+
+
+def write(text: str) -> None:
+    """To standard output exactly as it is, tabs and all, for a program to read."""
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        out.on_broken_pipe()
 
 
 def run(app: Callable[[], object]) -> None:

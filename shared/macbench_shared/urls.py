@@ -18,3 +18,8 @@ def check_url(text: str) -> str:
         f"{text[:100]!r} is not a server's URL. Write it like https://macbench.example.org "
         "or http://127.0.0.1:8765."
     )
+
+
+def without_password(url: str) -> str:
+    """The address as it may be shown, and by which two are the same server."""
+    return str(httpx.URL(url).copy_with(userinfo=b"")).rstrip("/")

@@ -1,40 +1,125 @@
-"""A comparison as a table for people, and as rows for programs."""
+"""A comparison as a table for people, as Markdown, and as rows for programs."""
 
+import csv
+import io
+import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from rich.console import RenderableType
 
-from macbench_agent.reports.comparison import Pair
-from macbench_shared.analysis.narrative import case_name, device_name, outcome_text
-from macbench_shared.analysis.verdict import MAX_ADVISED_REPEATS
+from macbench_agent.reports.comparison import Pair, machine_changes
+from macbench_shared import cells
+from macbench_shared.analysis.narrative import case_name, device_name, machine_line, outcome_text
+from macbench_shared.analysis.summary import samples_per_second
+from macbench_shared.analysis.verdict import MIN_CHANGE
+from macbench_shared.contract.envelope import Signed
 from macbench_shared.terminal import table
+
+_HEADERS = ["workload", "device", "verdict", "batch", "before", "after", "ratio", "95% interval"]
+_TEXT_COLUMNS = 3
 
 
 def row(pair: Pair) -> dict[str, Any]:
     """What `--json` prints."""
-    before, after = (outcome_text(r) if r else "not measured" for r in (pair.before, pair.after))
-    return pair.case.model_dump() | asdict(pair.verdict) | {"before": before, "after": after}
+    sides = {"before": pair.before, "after": pair.after}
+    return (
+        pair.case.model_dump()
+        | asdict(pair.verdict)
+        | {name: outcome_text(r) if r else "not measured" for name, r in sides.items()}
+        | {f"{name}_samples_per_second": r and samples_per_second(r) for name, r in sides.items()}
+        | {"drift": pair.drift and pair.drift.size, "differences": pair.differences}
+    )
 
 
-def describe(pairs: list[Pair], changed: list[str]) -> Iterator[RenderableType]:
-    headers = ["workload", "device", "verdict", "batch", "before", "after", "ratio", "95% interval"]
-    yield table(headers, map(_cells, pairs), left=3)
-    for name, verdict in ((case_name(pair.case), pair.verdict) for pair in pairs):
-        if verdict.repeats_needed:
-            yield f"{name}: --repeat {verdict.repeats_needed} a side should settle it."
-        elif verdict.verdict == "inconclusive" and verdict.ratio:
-            yield f"{name}: too near 5% or too noisy for {MAX_ADVISED_REPEATS} repeats."
-    changed = changed + [f"{case_name(p.case)}, {line}" for p in pairs for line in p.differences]
-    yield "What changed:" if changed else "The fingerprints and conditions are the same."
-    yield from (f"  {line}" for line in changed)
+def describe(before: Signed, after: Signed, pairs: list[Pair]) -> Iterator[RenderableType]:
+    yield _title(before, after)
+    yield table(_HEADERS, map(_cells, pairs), left=_TEXT_COLUMNS)
+    yield from _remarks(pairs)
+    heading, *lines = _differences(before, after, pairs)
+    yield from (heading, *(f"  {line}" for line in lines))
+
+
+def as_markdown(before: Signed, after: Signed, pairs: list[Pair]) -> str:
+    figures = [place >= _TEXT_COLUMNS for place in range(len(_HEADERS))]
+    rows = "".join(cells.markdown_line(_cells(pair)) for pair in pairs)
+    heading, *lines = map(cells.markdown_text, _differences(before, after, pairs))
+    paragraphs = [
+        cells.markdown_text(_title(before, after)),
+        cells.markdown_head(_HEADERS, figures) + rows,
+        *map(cells.markdown_text, _remarks(pairs)),
+        heading,
+        "\n".join(f"- {line}" for line in lines),
+    ]
+    return "\n\n".join(text.rstrip() for text in paragraphs if text) + "\n"
+
+
+def as_csv(pairs: list[Pair]) -> str:
+    rows, text = [row(pair) for pair in pairs], io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    for each in rows:
+        each["differences"] = "; ".join(each["differences"])
+        each["custom"] = each["custom"] and json.dumps(each["custom"])
+        writer.writerow({name: cells.csv_cell(cell) for name, cell in each.items()})
+    return text.getvalue()
+
+
+def _title(before: Signed, after: Signed) -> str:
+    if before.report.public_key == after.report.public_key:
+        return f"From {before.id[:12]} to {after.id[:12]}"
+    first, second = (f"{s.id[:12]} ({machine_line(s.report.machine)})" for s in (before, after))
+    return f"From {first} to {second}. The ratio is the second's speed over the first's."
 
 
 def _cells(pair: Pair) -> list[str]:
-    case, verdict, sides = pair.case, pair.verdict, row(pair)
+    verdict, sides = pair.verdict, row(pair)
+    cases = [result.case for result in (pair.before, pair.after) if result]
+    devices = dict.fromkeys(device_name(case) for case in cases)
+    batches = dict.fromkeys(str(case.batch_size) for case in cases)
     return [
-        *(case.workload, device_name(case), verdict.verdict, str(case.batch_size)),
+        *(pair.case.workload, " → ".join(devices), verdict.verdict, " → ".join(batches)),
         *(sides["before"], sides["after"], f"{verdict.ratio:.3f}" if verdict.ratio else ""),
         f"{verdict.low:.3f}–{verdict.high:.3f}" if verdict.low else "",
     ]
+
+
+def _remarks(pairs: list[Pair]) -> Iterator[str]:
+    for pair in pairs:
+        name, verdict = case_name(pair.case), pair.verdict
+        if verdict.verdict == "broken" and pair.after:
+            yield f"{name}: {outcome_text(pair.after)}. {pair.after.detail or ''}".rstrip()
+        elif verdict.repeats_needed:
+            yield f"{name}: --repeat {verdict.repeats_needed} a side should settle it."
+        elif verdict.verdict == "inconclusive" and pair.drift:
+            yield (
+                f"{name}: more repeats would not settle it. It is too near {MIN_CHANGE:.0%}, "
+                f"or within the drift between sittings, about {pair.drift.size:.0%} each."
+            )
+    if any(pair.verdict.verdict == "no verdict" for pair in pairs):
+        yield "No verdict: the two did different work, so the ratio is not the machines' alone."
+    drifts = [pair.drift for pair in pairs if pair.drift and pair.verdict.low]
+    if learnt := max((drift.sittings for drift in drifts), default=0):
+        yield f"The intervals allow for drift between sittings, as seen in {learnt} earlier runs."
+    elif drifts:
+        yield "The intervals allow for an assumed drift between sittings; more runs measure it."
+
+
+def _differences(before: Signed, after: Signed, pairs: list[Pair]) -> list[str]:
+    """A heading and its lines. What differs in every pair is said once."""
+    both = [pair for pair in pairs if pair.before and pair.after]
+    everywhere = [
+        line
+        for pair in both[:1]
+        for line in pair.differences
+        if all(line in other.differences for other in both)
+    ]
+    own = [
+        f"{case_name(pair.case)}, {line}"
+        for pair in pairs
+        for line in pair.differences
+        if line not in everywhere
+    ]
+    lines = [*everywhere, *own, *machine_changes(before.report, after.report)]
+    return ["What changed:", *lines] if lines else ["The fingerprints and conditions are the same."]

@@ -1,13 +1,16 @@
 """Sends what waits in the outbox, and tells the user what became of each report."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
 from macbench_agent.reports import archive
 from macbench_agent.reports.client import Client, Refused, Undelivered
-from macbench_shared.contract.envelope import InvalidEnvelope, Signed, read_report
+from macbench_shared.contract.envelope import InvalidEnvelope, NewerSchema, Signed, read_report
+from macbench_shared.errors import UserError
 from macbench_shared.paths import DEFAULT_PORT
 from macbench_shared.terminal import err
+from macbench_shared.urls import without_password
 
 # A report's id, url and status: delivered, held, waiting, refused or damaged.
 Fate = dict[str, Any]
@@ -23,48 +26,100 @@ def file_locally(signed: Signed) -> None:
     )
 
 
-def send(entries: Sequence[archive.Waiting], server: str | None, token: str | None) -> list[Fate]:
-    """To `server`, or else to where each was meant to go. Returns each one's fate."""
+def send(
+    entries: Sequence[archive.Waiting],
+    server: str | None,
+    token: str | None,
+    *,
+    to_others: bool = False,
+) -> list[Fate]:
+    """Each goes only where it was meant to go. Returns each one's fate.
+
+    With a `server`, those meant for others go on waiting, unless `to_others`; its token is never
+    shown to another. An empty `server` sends nothing.
+    """
     fates, unreachable = [], set()
     for entry in entries:
-        target = entry.server if server is None else server
         fate: Fate = {"id": entry.file.stem, "status": "waiting", "url": None}
         fates.append(fate)
-        if not target or target in unreachable:
+        if server == "":
             continue
-        try:
-            signed = read_report(entry.file)
-            kept, client = archive.keep(signed), Client(target, token)
-            receipt = client.upload(signed)
-        except InvalidEnvelope as error:
-            aside = entry.file.rename(entry.file.with_suffix(".damaged"))
-            err.print(f"Error: {error} It is set aside as {aside}.")
-            fate["status"] = "damaged"
-        except Refused as error:
-            err.print(f"Error: {error} The report is kept as {kept}.")
-            fate["status"] = "refused"
-        except Undelivered as error:
-            err.print(f"Error: {error}")
-            unreachable.add(target)
-            continue
-        else:
-            fate |= {"status": "held" if receipt.held else "delivered", "url": receipt.url}
-            err.print(f"{'Uploaded' if receipt.new else 'Already there'}: {receipt.url}")
-            if receipt.notice:
-                err.print(f"Warning: {receipt.notice}")
-            if receipt.held:
-                err.print(f"The server holds it out of the ranking: {receipt.held}")
-            elif entry is entries[-1]:
-                for line in client.standing(signed.id):
-                    err.print(f"  {line}")
-        entry.forget()
+        if not (client := _client_for(entry, server, token, to_others)):
+            err.print(_why_it_stays(entry))
+        elif client.server not in unreachable:
+            try:
+                fate |= _deliver(entry, client, tell_standing=entry is entries[-1])
+            except UserError as error:
+                err.print(f"Error: {error}")
+                if isinstance(error, Undelivered):
+                    unreachable.add(client.server)
     if left := sum(fate["status"] == "waiting" for fate in fates):
         err.print(
             f"Nothing is lost: {left} waiting in the outbox, for the next submit or "
-            "`macbench-agent upload --server URL`."
+            "`macbench-agent upload`."
+        )
+    if unreachable:
+        err.print(
+            "If the address was wrong, name the file: `macbench-agent upload FILE --server URL`. "
+            f"The outbox is {entries[0].file.parent}."
         )
     return fates
 
 
 def all_arrived(fates: Sequence[Fate]) -> bool:
     return all(fate["status"] in ("delivered", "held") for fate in fates)
+
+
+def _client_for(
+    entry: archive.Waiting, server: str | None, token: str | None, to_others: bool
+) -> Client | None:
+    if not entry.server:
+        return None
+    if not server:
+        return Client(entry.server, token)
+    if without_password(server) == without_password(entry.server):
+        return Client(server, token)
+    return Client(entry.server) if to_others else None
+
+
+def _why_it_stays(entry: archive.Waiting) -> str:
+    by_name = f"`macbench-agent upload {shlex.quote(str(entry.file))} --server URL`"
+    start = f"Report {entry.file.stem[:12]} stays in the outbox"
+    if not entry.server:
+        return f"{start}: the note of its server is damaged or missing. Send it with {by_name}."
+    meant = without_password(entry.server)
+    return (
+        f"{start}: it was meant for {meant}. Send it there with "
+        f"`macbench-agent upload --server {shlex.quote(meant)}`, or elsewhere with {by_name}."
+    )
+
+
+def _deliver(entry: archive.Waiting, client: Client, tell_standing: bool) -> Fate:
+    """Takes the report out of the outbox, or raises the reason why it must stay."""
+    try:
+        signed = read_report(entry.file)
+    except InvalidEnvelope as error:
+        if isinstance(error.__cause__, NewerSchema):
+            raise
+        aside = entry.file.replace(entry.file.with_suffix(".damaged"))
+        entry.forget()
+        err.print(f"Error: {error} It is set aside as {aside}.")
+        return {"status": "damaged"}
+    kept = archive.keep(signed)
+    try:
+        receipt = client.upload(signed)
+    except Refused as error:
+        entry.forget()
+        err.print(f"Error: {error} The report is kept as {kept}.")
+        return {"status": "refused"}
+    entry.forget()
+    err.print(f"{'Uploaded' if receipt.new else 'Already there'}: {receipt.url}")
+    if receipt.notice:
+        err.print(f"Warning: {receipt.notice}")
+    if receipt.held:
+        what = "part of it" if receipt.partly else "it"
+        err.print(f"The server holds {what} out of the ranking: {receipt.held}")
+    if tell_standing and (receipt.partly or not receipt.held):
+        for line in client.standing(signed.id):
+            err.print(f"  {line}")
+    return {"status": "held" if receipt.held else "delivered", "url": receipt.url}

@@ -1,7 +1,7 @@
 """Commands on reports that exist."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -23,7 +23,7 @@ def upload(
     token: options.Token = None,
     as_json: options.Json = False,
 ) -> None:
-    """Deliver these signed reports, or all that wait in the outbox."""
+    """Deliver these signed reports, or those in the outbox to where each was meant to go."""
     from macbench_agent.cli import delivery
     from macbench_agent.reports import archive, settings
     from macbench_shared.contract.envelope import read_report
@@ -36,7 +36,9 @@ def upload(
         fates = [{"id": signed.id, "status": "delivered", "url": None} for signed in reports]
     else:
         entries = [archive.queue(signed, owner.server) for signed in reports if owner.server]
-        fates = delivery.send(entries or archive.waiting(), owner.server, owner.token)
+        fates = delivery.send(
+            entries or archive.waiting(), owner.server, owner.token, to_others=server is None
+        )
     if as_json:
         terminal.show_json(fates)
     elif not fates:
@@ -113,31 +115,42 @@ def compare(
     before: Annotated[str | None, typer.Argument(help="A file or id.", metavar="[A]")] = None,
     after: Annotated[str | None, typer.Argument(help="Default: the last.", metavar="[B]")] = None,
     fail_if_slower: Annotated[
-        bool, terminal.flag("--fail-if-slower", "Exit with 5 if any case is slower.")
+        bool, terminal.flag("--fail-if-slower", "Exit with 5 if any case is slower or broken.")
     ] = False,
+    # MACBENCH_FORMAT belongs to the server's `export`, so this takes no variable.
+    format: Annotated[
+        Literal["table", "markdown", "csv", "json"], typer.Option(help="What to print.")
+    ] = "table",
     as_json: options.Json = False,
 ) -> None:
-    """Say whether each case got slower from A to B; by default, the last two reports."""
+    """Say whether each case got slower from A to B, or set two machines side by side.
+
+    By default, A and B are the last two reports.
+    """
     from macbench_agent.cli import comparing
     from macbench_agent.reports import archive, comparison
 
-    pair = [archive.find(name) for name in (before, after) if name]
-    if len(pair) < 2:
-        others = [signed for signed in _own_reports(context) if signed not in pair]
-        pair += others[len(pair) - 2 :]
-    if len(pair) < 2:
+    named = [archive.find(name) for name in (before, after) if name]
+    if len(named) < 2:
+        others = [signed for signed in _own_reports(context) if signed not in named]
+        named += others[len(named) - 2 :]
+    if len(named) < 2:
         raise UserError(
             "This machine has fewer than two reports. Measure again, or name two files."
         )
-    first, second = (signed.report for signed in pair)
-    pairs = comparison.pairs(first, second)
-    if as_json:
-        terminal.show_json([comparing.row(each) for each in pairs])
+    first, second = (signed.report for signed in named)
+    history = archive.history(first.public_key) if first.public_key == second.public_key else []
+    pairs = comparison.pairs(first, second, [signed.report for signed in history])
+    if as_json or format == "json":
+        terminal.show_json([comparing.row(pair) for pair in pairs])
+    elif format == "csv":
+        terminal.write(comparing.as_csv(pairs))
+    elif format == "markdown":
+        terminal.write(comparing.as_markdown(named[0], named[1], pairs))
     else:
-        terminal.show(f"From {pair[0].id[:12]} to {pair[1].id[:12]}")
-        terminal.show(*comparing.describe(pairs, comparison.machine_changes(first, second)))
-    slower = any(each.verdict.verdict == "slower" for each in pairs)
-    raise typer.Exit(options.Exit.SLOWER if fail_if_slower and slower else 0)
+        terminal.show(*comparing.describe(named[0], named[1], pairs))
+    worse = any(pair.verdict.verdict in ("slower", "broken") for pair in pairs)
+    raise typer.Exit(options.Exit.SLOWER if fail_if_slower and worse else 0)
 
 
 def _own_reports(context: typer.Context) -> list["Signed"]:

@@ -8,12 +8,16 @@ from pathlib import Path
 from macbench_shared import paths
 from macbench_shared.contract.envelope import Signed, read_report
 from macbench_shared.errors import UserError
+from macbench_shared.urls import check_url
+
+# Longer than any URL that a browser would take.
+MAX_NOTE_BYTES = 4096
 
 
 @dataclass(frozen=True)
 class Waiting:
     file: Path
-    # Where it was meant to go.
+    # Where it was meant to go; None when the note beside it is damaged or missing.
     server: str | None
 
     def forget(self) -> None:
@@ -52,12 +56,9 @@ def queue(signed: Signed, server: str) -> Waiting:
 
 
 def waiting() -> list[Waiting]:
-    files = sorted(paths.folder("outbox").glob("*.json"), key=lambda file: file.stat().st_mtime)
-    notes = (file.with_suffix(".server") for file in files)
-    return [
-        Waiting(file, note.read_text(encoding="utf-8") if note.exists() else None)
-        for file, note in zip(files, notes, strict=True)
-    ]
+    """Oldest first."""
+    files = sorted(paths.folder("outbox").glob("*.json"), key=lambda file: file.lstat().st_mtime)
+    return [Waiting(file, _destination(file.with_suffix(".server"))) for file in files]
 
 
 def find(name: str) -> Signed:
@@ -69,6 +70,13 @@ def find(name: str) -> Signed:
         problem = "Several reports' ids start" if matches else "No file or report id here starts"
         raise UserError(f"{problem} with {name}. `macbench-agent history` lists them.")
     return read_report(matches[0])
+
+
+def _destination(note: Path) -> str | None:
+    with contextlib.suppress(OSError, ValueError, UserError):
+        if note.stat().st_size <= MAX_NOTE_BYTES:
+            return check_url(note.read_text(encoding="utf-8-sig"))
+    return None
 
 
 def _put(folder: Path, signed: Signed) -> Path:

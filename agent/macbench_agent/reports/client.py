@@ -7,19 +7,27 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
+import socksio
 import stamina
 
+from macbench_agent.reports.network import exchange
 from macbench_shared.analysis.narrative import standing_lines
 from macbench_shared.contract.envelope import Signed
 from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
 from macbench_shared.contract.refusals import FINAL
 from macbench_shared.errors import UserError
+from macbench_shared.urls import without_password
 
 ATTEMPTS = 4
-TIMEOUT_SECONDS = 30
+# For a whole exchange: one that matters, and one that only adds to what is shown.
+POST_SECONDS, GET_SECONDS = 30, 10
 # A server that asks for a longer wait is not tried again in this run.
 MAX_WAIT_SECONDS = 120
 _BUSY = (408, 429, 500, 502, 503, 504)
+# These speak of one report, so the server may still take the next.
+_ABOUT_THE_REPORT = (400, 403, 410, 413, 422)
+# httpx passes on the last two as they are: from a bad host name, and from a false SOCKS proxy.
+_FAILURES = (httpx.HTTPError, UnicodeError, socksio.ProtocolError)
 
 stamina.instrumentation.set_on_retry_hooks(())
 
@@ -28,8 +36,12 @@ class Refused(UserError):
     """The server will never take this."""
 
 
+class Declined(UserError):
+    """The server did not take this one, but may once it is upgraded or its operator agrees."""
+
+
 class Undelivered(UserError):
-    """It may work later, or once the address or token is right."""
+    """Nothing gets through now. It may later, or once the address or token is right."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,8 @@ class Receipt:
     new: bool
     held: str | None
     notice: str | None
+    # Whether `held` speaks of some results only.
+    partly: bool
 
 
 @dataclass(frozen=True)
@@ -46,57 +60,61 @@ class Client:
     token: str | None = None
 
     def upload(self, signed: Signed) -> Receipt:
-        response = self._post("/api/v1/reports", signed.envelope)
+        response = self._post("reports", signed.envelope, signed.id)
         answer = _fields(response)
-        # A captive portal answers 200 to anything.
-        if answer.get("id") != signed.id:
-            raise Undelivered(f"{self._name} did not answer as a macbench server. Check the URL.")
         held, notice = (_text(answer[k]) if answer.get(k) else None for k in ("held", "notice"))
-        return Receipt(_text(answer.get("url")), response.status_code == 201, held, notice)
+        new, partly = response.status_code == 201, bool(answer.get("held_results"))
+        return Receipt(_text(answer.get("url")), new, held, notice, partly)
 
     def withdraw(self, report_id: str, request: bytes) -> None:
-        self._post(f"/api/v1/reports/{report_id}/withdrawal", request)
+        self._post(f"reports/{report_id}/withdrawal", request, report_id)
 
     def standing(self, report_id: str) -> list[str]:
-        """Where each result stands. The upload has succeeded, so a failure here is not an error."""
+        """Where each result stands."""
+        rows = self._rows(f"reports/{report_id}/standing", {})
+        with contextlib.suppress(KeyError):
+            found = [(f"{row['workload']} ({row['device']})", str(row["standing"])) for row in rows]
+            return standing_lines(found)
+        return []
+
+    def leaderboard(self, **filters: str | int | None) -> list[dict[str, Any]]:
+        """The standings that these parameters of /leaderboard admit."""
+        return self._rows("leaderboard", {k: v for k, v in filters.items() if v is not None})
+
+    def _rows(self, route: str, parameters: dict[str, Any]) -> list[dict[str, Any]]:
+        """Rows are only ever shown beside a result, so a failure gives none, and no error."""
         try:
-            response = httpx.get(
-                f"{self.server}/api/v1/reports/{report_id}/standing", timeout=TIMEOUT_SECONDS
-            )
-            rows = response.raise_for_status().json()
-            standings = [(f"{row['workload']} ({row['device']})", row["standing"]) for row in rows]
-            return [_text(line) for line in standing_lines(standings)]
-        except (httpx.HTTPError, ValueError, KeyError, TypeError):
+            request = httpx.Request("GET", f"{self.server}/api/v1/{route}", params=parameters)
+            rows = exchange(request, GET_SECONDS).raise_for_status().json()
+            return [{k: _text(v) if isinstance(v, str) else v for k, v in r.items()} for r in rows]
+        except (*_FAILURES, ValueError, RecursionError, TypeError, AttributeError):
             return []
 
-    @property
-    def _name(self) -> str:
-        return str(httpx.URL(self.server).copy_with(userinfo=b""))
-
-    def _post(self, route: str, body: bytes) -> httpx.Response:
-        headers = {"Content-Type": "application/json"}
+    def _post(self, route: str, body: bytes, report_id: str) -> httpx.Response:
+        name, headers = without_password(self.server), {"Content-Type": "application/json"}
         if self.token:
             headers["X-Macbench-Token"] = self.token
+        url = f"{self.server}/api/v1/{route}"
         try:
             for attempt in stamina.retry_context(
                 _pause, attempts=ATTEMPTS, timeout=None, wait_initial=0.3, wait_jitter=0.5
             ):
                 with attempt:
-                    response = httpx.post(
-                        self.server + route, content=body, headers=headers, timeout=TIMEOUT_SECONDS
-                    ).raise_for_status()
+                    request = httpx.Request("POST", url, content=body, headers=headers)
+                    response = exchange(request, POST_SECONDS).raise_for_status()
         except httpx.HTTPStatusError as error:
-            status, fields = error.response.status_code, _fields(error.response)
-            cause = _text(fields.get("detail", error.response.reason_phrase)).rstrip(".")
-            if moved := error.response.headers.get("Location"):
-                cause = f"it has moved to {_text(moved)}"
-            kind = Refused if fields.get("code") in FINAL else Undelivered
-            raise kind(f"{self._name} answered {status}: {cause}.") from error
-        except (httpx.HTTPError, UnicodeError) as error:
+            raise _refusal(name, error.response) from error
+        except _FAILURES as error:
+            cause, remedy = _text(error) or type(error).__name__, "Check the URL and the network."
+            if "certificate" in cause.lower():
+                remedy = "Add its authority to the system's store, or name it in SSL_CERT_FILE."
+            raise Undelivered(f"Cannot reach {name}: {cause}. {remedy}") from error
+        # A captive portal answers 200 to anything.
+        if _fields(response).get("id") != report_id:
             raise Undelivered(
-                f"Cannot reach {self._name}: {error or type(error).__name__}. "
-                "Check the URL and the network."
-            ) from error
+                f"{name} did not answer as a macbench server, so nothing was done. "
+                "Check the URL, and whether the network wants you to sign in."
+            )
         return response
 
 
@@ -106,8 +124,19 @@ def retry_after_seconds(header: str) -> float | None:
         return float(header)
     try:
         return max((parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds(), 0.0)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         return None
+
+
+def _refusal(name: str, response: httpx.Response) -> UserError:
+    status, fields = response.status_code, _fields(response)
+    cause = _text(fields.get("detail", response.reason_phrase)).rstrip(".")
+    if moved := response.headers.get("Location"):
+        cause = f"it has moved to {_text(moved)}"
+    message = f"{name} answered {status}: {cause}."
+    if fields.get("code") in FINAL:
+        return Refused(message)
+    return Declined(message) if status in _ABOUT_THE_REPORT else Undelivered(message)
 
 
 def _pause(error: BaseException) -> bool | float:
@@ -123,7 +152,7 @@ def _pause(error: BaseException) -> bool | float:
 
 
 def _fields(response: httpx.Response) -> dict[str, Any]:
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, RecursionError):
         if isinstance(fields := response.json(), dict):
             return fields
     return {}

@@ -1,49 +1,135 @@
-"""Two reports, case by case: the verdicts, and what changed between them."""
+"""Two reports, result by result: the ratios, the verdicts, and what differs between them."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import attrgetter
 
 from macbench_shared.analysis.comparable import ComparisonKey
-from macbench_shared.analysis.flags import result_flags
+from macbench_shared.analysis.flags import condition_flags, result_flags
 from macbench_shared.analysis.narrative import facts
 from macbench_shared.analysis.recipe import changed_settings
 from macbench_shared.analysis.summary import trial_speeds
-from macbench_shared.analysis.verdict import Verdict, judge
+from macbench_shared.analysis.verdict import Drift, Sitting, Verdict, drift_of, judge
 from macbench_shared.contract.machine import GIB, changes, software_facts
 from macbench_shared.contract.report import Case, Report, Result
+
+# Drift is learnt from this many of the latest reports: a month of nights.
+HISTORY_REPORTS = 30
+# What two cases must share to be set side by side, from the closest match to the loosest.
+_SAME_WORK = [name for name in Case.model_fields if name not in ("workload_version", "gpu_index")]
+_LOOSER = (
+    ("workload", "device", "profile", "batch_size"),
+    ("workload", "device", "profile"),
+    ("workload", "device"),
+    ("workload",),
+)
 
 
 @dataclass(frozen=True)
 class Pair:
+    # The first report's, if it has the case.
     case: Case
     before: Result | None
     after: Result | None
     verdict: Verdict
-    differences: list[str]
+    # Such as `backend: mlx → torch`.
+    differences: list[str] = field(default_factory=list)
+    drift: Drift | None = None
 
 
-def pairs(before: Report, after: Report) -> list[Pair]:
-    first, second = (
-        {r.case.model_copy(update={"workload_version": 1}): r for r in report.results}
-        for report in (before, after)
-    )
-    return [_pair(before, first.get(case), after, second.get(case)) for case in first | second]
+def pairs(before: Report, after: Report, history: Sequence[Report] = ()) -> list[Pair]:
+    """`history` has the reports, oldest first, of a machine that made both."""
+    # The later of the two is what is on trial, so it must not set what is normal.
+    last = max(before.started_at, after.started_at)
+    past = _stretches([report for report in history if report.started_at < last])
+    found = []
+    for first, second in _matches(before, after):
+        if first and second:
+            found.append(_both(before, first, after, second, past))
+        elif first and first.status == "ok" and _has_lost_gpu(before, first.case, after):
+            found.append(Pair(first.case, first, None, Verdict("broken"), ["the GPU is gone"]))
+        elif alone := first or second:
+            found.append(Pair(alone.case, first, second, Verdict("inconclusive")))
+    return found
 
 
 def machine_changes(before: Report, after: Report) -> list[str]:
     return changes(_fingerprint(before), _fingerprint(after))
 
 
-def _pair(before: Report, first: Result | None, after: Report, second: Result | None) -> Pair:
-    verdict, differences, shown = Verdict("inconclusive"), [], second or first
-    if first and second:
-        differences = changes(_circumstances(before, first), _circumstances(after, second))
-        old, new = ComparisonKey.of(before, first.case), ComparisonKey.of(after, second.case)
-        if first.status == second.status == "ok":
-            verdict = judge(trial_speeds(first), trial_speeds(second))
-            if (old.plugin, old.workload_version) != (new.plugin, new.workload_version):
-                verdict = Verdict("no verdict", verdict.ratio)
-    assert shown
-    return Pair(shown.case, first, second, verdict, differences)
+def _matches(before: Report, after: Report) -> Iterator[tuple[Result | None, Result | None]]:
+    """The same cases first. A workload with no pair, on a device or at all, takes the nearest."""
+    firsts, left = dict(enumerate(before.results)), dict(enumerate(after.results))
+    matched: dict[int, Result] = {}
+    for fields in ([*_SAME_WORK, "gpu_index"], _SAME_WORK, *_LOOSER):
+        shared, spot = attrgetter(*fields), attrgetter(*fields[:2])
+        for place, first in firsts.items():
+            if place in matched or _has_lost_gpu(before, first.case, after):
+                continue
+            if fields in _LOOSER and any(spot(firsts[n].case) == spot(first.case) for n in matched):
+                continue
+            twins = (n for n, second in left.items() if shared(second.case) == shared(first.case))
+            if (twin := next(twins, None)) is not None:
+                matched[place] = left.pop(twin)
+    yield from ((first, matched.get(place)) for place, first in firsts.items())
+    yield from ((None, second) for second in left.values())
+
+
+def _both(
+    before: Report,
+    first: Result,
+    after: Report,
+    second: Result,
+    past: dict[object, list[list[Sitting]]],
+) -> Pair:
+    old, new = ComparisonKey.of(before, first.case), ComparisonKey.of(after, second.case)
+    differences = changes(_circumstances(before, first, old), _circumstances(after, second, new))
+    pair = Pair(first.case, first, second, Verdict("inconclusive"), differences)
+    same_work = attrgetter(*_SAME_WORK)(first.case) == attrgetter(*_SAME_WORK)(second.case)
+    if first.status == second.status == "ok":
+        sides = trial_speeds(first), trial_speeds(second)
+        drift = drift_of(sides, past.get((old.across_upgrades(), first.case.gpu_index), []))
+        verdict = judge(*sides, drift.size)
+        # Other hardware still gets a verdict: it may be this machine, with a core taken away.
+        if replace(old, hardware=new.hardware).across_upgrades() != new.across_upgrades():
+            verdict = replace(verdict, verdict="no verdict", repeats_needed=None)
+        return replace(pair, verdict=verdict, drift=drift)
+    same_machine = before.public_key == after.public_key or old.hardware == new.hardware
+    if not (same_work and same_machine):
+        return replace(pair, verdict=Verdict("no verdict"))
+    broke = first.status == "ok" and second.status != "interrupted"
+    return replace(pair, verdict=Verdict("broken")) if broke else pair
+
+
+def _has_lost_gpu(before: Report, case: Case, after: Report) -> bool:
+    """Without its driver a card is not listed, and leaves no failed result."""
+    gpu = before.gpu_of(case)
+    if gpu is None or before.public_key != after.public_key:
+        return False
+    had, has = ([each.name for each in report.machine.gpus] for report in (before, after))
+    measured = any(result.case == case for result in after.results)
+    return len(has) < len(had) and has.count(gpu.name) < had.count(gpu.name) and not measured
+
+
+def _stretches(history: Sequence[Report]) -> dict[object, list[list[Sitting]]]:
+    """Each case's earlier sittings, split wherever the software or the settings changed."""
+    sittings = defaultdict(list)
+    for report in history[-HISTORY_REPORTS:]:
+        software = software_facts(report.system, report.software)
+        for result in report.results:
+            flags = [
+                f for t in result.trials for f in condition_flags(report.machine, t.conditions)
+            ]
+            if result.status == "ok" and not any(flag.excludes for flag in flags):
+                key = ComparisonKey.of(report, result.case).across_upgrades()
+                setup = (software, result.settings)
+                sittings[key, result.case.gpu_index].append((setup, trial_speeds(result)))
+    return {
+        key: [[speeds for _, speeds in same] for _, same in groupby(own, lambda each: each[0])]
+        for key, own in sittings.items()
+    }
 
 
 def _fingerprint(report: Report) -> dict[str, str]:
@@ -53,9 +139,11 @@ def _fingerprint(report: Report) -> dict[str, str]:
     return hardware | memory | ours | software_facts(report.system, report.software)
 
 
-def _circumstances(report: Report, result: Result) -> dict[str, object]:
-    return {
-        "workload version": result.case.workload_version,
+def _circumstances(report: Report, result: Result, key: ComparisonKey) -> dict[str, object]:
+    case = result.case.model_dump(exclude={"workload"}, exclude_none=True)
+    return {name.replace("_", " "): value for name, value in facts(case)} | {
+        "hardware": key.hardware,
+        "framework": key.software,
         "conditions": ", ".join(f.text for f in result_flags(report.machine, result)) or "good",
         "settings": changed_settings(result.settings) or "standard",
     }

@@ -3,18 +3,29 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, variance
+from statistics import fmean, median, variance
 from typing import Literal
 
 from macbench_shared.analysis.statistics import CONFIDENCE
 
 # A smaller change is real at times, but not worth anyone's morning.
 MIN_CHANGE = 0.05
+# A comparison has several cases and is made many times, so 5% of false alarms would be too many.
+FALSE_ALARMS = 0.01
 # The noise between trials that is assumed, to advise on repeats, until two trials show it.
 ASSUMED_NOISE = 0.03
+# How far even a quiet machine's speed is taken to move between sittings, until its history tells.
+ASSUMED_DRIFT = 0.025
+# The assumption weighs as much as this many sittings.
+ASSUMED_SITTINGS = 2
+# A sitting was a fault, not drift, if it lies this many times as far from the median as three in
+# four do, or in any case this far, as a logarithm.
+FAULT_DEVIATIONS, MAX_DEVIATION = 4, 0.25
 MAX_ADVISED_REPEATS = 100
 
-Word = Literal["slower", "faster", "unchanged", "inconclusive", "no verdict"]
+Word = Literal["slower", "faster", "unchanged", "inconclusive", "broken", "no verdict"]
+# The speed of each trial of one case in one report.
+Sitting = Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -28,42 +39,97 @@ class Verdict:
     repeats_needed: int | None = None
 
 
-def judge(before: Sequence[float], after: Sequence[float]) -> Verdict:
-    """Welch's test on the logarithms of each trial's speed."""
-    from scipy import stats
+@dataclass(frozen=True)
+class Drift:
+    """How far speed moves between sittings beyond what the trials' own noise explains."""
 
-    sides = [[math.log(speed) for speed in side] for side in (before, after)]
+    # A standard deviation of the logarithm of speed: 0.03 is about 3%.
+    size: float
+    # The earlier sittings that it was learnt from.
+    sittings: int = 0
+
+
+def drift_of(sides: Sequence[Sitting], history: Sequence[Sequence[Sitting]] = ()) -> Drift:
+    """`history` has stretches of earlier sittings, within each of which nothing was changed."""
+    # A machine whose trials scatter wanders at least as much from one sitting to the next.
+    assumed = max(ASSUMED_DRIFT, _noise(sides) or 0)
+    squares, freedom, from_trials = 0.0, 0, []
+    for stretch in history:
+        levels = [fmean(_logs(sitting)) for sitting in stretch]
+        deviations = [abs(level - median(levels)) for level in levels]
+        most = sorted(deviations)[3 * (len(deviations) - 1) // 4]
+        limit = min(FAULT_DEVIATIONS * max(most, ASSUMED_DRIFT), MAX_DEVIATION)
+        usual = [level for level, off in zip(levels, deviations, strict=True) if off <= limit]
+        if len(usual) > 1:
+            squares += variance(usual) * (len(usual) - 1)
+            freedom += len(usual) - 1
+            from_trials += [(_noise([sitting]) or 0) ** 2 / len(sitting) for sitting in stretch]
+    if not freedom:
+        return Drift(assumed)
+    learnt = max(squares / freedom - median(from_trials), 0)
+    pooled = (ASSUMED_SITTINGS * assumed**2 + freedom * learnt) / (ASSUMED_SITTINGS + freedom)
+    # A few sittings can show that a machine is restless; it takes more to show that it is calm.
+    return Drift(math.sqrt(max(pooled, learnt)), len(from_trials))
+
+
+def judge(before: Sitting, after: Sitting, drift: float = 0.0) -> Verdict:
+    """Welch's test on the logarithms of each trial's speed, widened by each sitting's drift."""
+    sides = [_logs(before), _logs(after)]
     change, fewest = fmean(sides[1]) - fmean(sides[0]), min(map(len, sides))
-    spreads = [variance(side) for side in sides if len(side) > 1]
-    noise = math.sqrt(fmean(spreads)) if spreads else ASSUMED_NOISE
-    ratio = math.exp(change)
+    noise = _noise([before, after]) or ASSUMED_NOISE
     if fewest < 2:
-        return Verdict("inconclusive", ratio, repeats_needed=_repeats(change, noise, 3))
-    low = high = ratio
-    if noise > 1e-9:
-        test = stats.ttest_ind(sides[1], sides[0], equal_var=False)
-        low, high = (math.exp(min(end, 700)) for end in test.confidence_interval(CONFIDENCE))
-    word = _word(ratio, low, high)
-    needed = _repeats(change, noise, fewest + 1) if word == "inconclusive" else None
-    return Verdict(word, ratio, low, high, needed)
+        needed = _repeats(change, noise, drift, 3)
+        return Verdict("inconclusive", _ratio(change), repeats_needed=needed)
+    errors = [(variance(side) / len(side), len(side) - 1) for side in sides]
+    reach = _reach(errors, drift, CONFIDENCE)
+    word = _word(change, errors, drift)
+    needed = _repeats(change, noise, drift, fewest + 1) if word == "inconclusive" else None
+    return Verdict(word, _ratio(change), _ratio(change - reach), _ratio(change + reach), needed)
 
 
-def _word(ratio: float, low: float, high: float) -> Word:
-    if high < 1 and ratio <= 1 - MIN_CHANGE:
-        return "slower"
-    if low > 1 and ratio >= 1 + MIN_CHANGE:
-        return "faster"
-    return "unchanged" if low > 1 - MIN_CHANGE and high < 1 + MIN_CHANGE else "inconclusive"
+def _word(change: float, errors: list[tuple[float, int]], drift: float, spare: float = 0) -> Word:
+    """`spare` is a margin by which the verdict must be reached."""
+    if abs(change) > _reach(errors, drift, 1 - FALSE_ALARMS) + spare:
+        if _ratio(change) <= 1 - MIN_CHANGE:
+            return "slower"
+        if _ratio(change) >= 1 + MIN_CHANGE:
+            return "faster"
+    # Drift can explain a difference away, but where none was measured there is nothing to explain.
+    reach = _reach(errors, 0, CONFIDENCE) + spare
+    within = _ratio(change - reach) > 1 - MIN_CHANGE and _ratio(change + reach) < 1 + MIN_CHANGE
+    return "unchanged" if within else "inconclusive"
 
 
-def _repeats(change: float, noise: float, at_least: int) -> int | None:
-    """The fewest trials at which this change and noise would be decided, four times in five."""
+def _reach(errors: list[tuple[float, int]], drift: float, confidence: float) -> float:
+    """Half the interval's width. `errors` has each side's squared error and degrees of freedom."""
     from scipy.special import stdtrit
 
+    total = sum(square for square, _ in errors) + 2 * drift**2
+    # Satterthwaite's degrees of freedom.
+    doubt = sum(square**2 / freedom for square, freedom in errors)
+    freedom = total**2 / doubt if doubt else math.inf
+    return float(stdtrit(freedom, (1 + confidence) / 2)) * math.sqrt(total)
+
+
+def _repeats(change: float, noise: float, drift: float, at_least: int) -> int | None:
+    """The fewest trials at which this change and noise would be decided, four times in five."""
     for repeats in range(at_least, MAX_ADVISED_REPEATS + 1):
-        quantiles = sum(stdtrit(2 * repeats - 2, share) for share in ((1 + CONFIDENCE) / 2, 0.8))
-        reach = quantiles * noise * math.sqrt(2 / repeats)
-        ends = (math.exp(min(change + side * reach, 700)) for side in (0, -1, 1))
-        if _word(*ends) != "inconclusive":
+        errors = [(noise**2 / repeats, repeats - 1)] * 2
+        # A 70% interval leaves 15% beyond each end, and the noise is itself uncertain.
+        if _word(change, errors, drift, spare=_reach(errors, 0, 0.7)) != "inconclusive":
             return repeats
     return None
+
+
+def _noise(sittings: Sequence[Sitting]) -> float | None:
+    spreads = [variance(_logs(sitting)) for sitting in sittings if len(sitting) > 1]
+    return math.sqrt(fmean(spreads)) if spreads else None
+
+
+def _logs(speeds: Sitting) -> list[float]:
+    return [math.log(speed) for speed in speeds]
+
+
+def _ratio(change: float) -> float:
+    # Beyond this, the power overflows.
+    return math.exp(min(change, 700))

@@ -1,7 +1,17 @@
-import pytest
+import csv
+import io
+import json
+import random
 
-from macbench_agent.reports import comparison
-from macbench_shared.contract.envelope import open_report
+import pytest
+from typer.testing import CliRunner
+
+from macbench_agent.cli import app
+from macbench_agent.machine import platforms
+from macbench_agent.reports import archive, comparison, identity
+from macbench_shared import cells
+from macbench_shared.analysis import verdict
+from macbench_shared.contract.envelope import open_report, public_key_of, seal
 from tests import synthetic
 
 
@@ -25,3 +35,129 @@ def test_only_a_frameworks_release_may_differ_under_a_verdict(change, word, told
     (pair,) = comparison.pairs(before, after)
     assert (pair.verdict.verdict, pair.verdict.ratio) == (word, pytest.approx(0.6))
     assert told in comparison.machine_changes(before, after) + pair.differences
+
+
+def keep(sender, results, machine=None, **fields):
+    signed = open_report(synthetic.envelope(sender, results, machine, **fields))
+    return str(archive.keep(signed))
+
+
+def trials(speed, **options):
+    return synthetic.result([speed * (1 + 0.004 * number) for number in range(4)], **options)
+
+
+def compare(*arguments, code=0):
+    ended = CliRunner().invoke(app, ["compare", *arguments], catch_exceptions=False)
+    assert ended.exit_code == code
+    return ended.stdout
+
+
+def verdicts(*arguments, code=0):
+    rows = json.loads(compare(*arguments, "--json", "--fail-if-slower", code=code))
+    return [row["verdict"] for row in rows]
+
+
+def test_the_last_two_reports_are_judged_and_a_lost_core_is_slower():
+    key = identity.signing_key(platforms.current())
+    for day, (speed, cores) in enumerate([(1000, 2), (600, 1)]):
+        machine = synthetic.mac() | {"cpu_limit": cores}
+        fields = synthetic.payload("a", [trials(speed, device="cpu")], machine, day)
+        fields["public_key"] = public_key_of(key)
+        archive.keep(open_report(seal(json.dumps(fields).encode(), key)))
+    assert verdicts(code=5) == ["slower"]
+    assert "cpu_limit: 2 → 1" in compare()
+    first, second = (signed.id[:8] for signed in archive.history(public_key_of(key)))
+    assert verdicts(second, first) == ["faster"]
+
+
+@pytest.mark.parametrize(
+    ("history", "last", "word"),
+    [
+        ([1000], 1001, "unchanged"),
+        ([1000], 930, "inconclusive"),
+        ([1000], 850, "slower"),
+        ([1000, 1002, 999, 1001, 998, 1000, 1001, 1000], 930, "slower"),
+        ([1000, 850, 1000, 860, 1000], 850, "inconclusive"),
+        ([1000, 850, 1000, 860, 1000], 550, "slower"),
+        # One bad day is not the machine's usual drift.
+        ([1000, 1002, 999, 800, 998, 1000, 1001], 880, "slower"),
+    ],
+)
+def test_a_change_is_judged_against_the_machines_own_drift(history, last, word):
+    files = [keep("a", [trials(speed)], day=day) for day, speed in enumerate([*history, last])]
+    assert verdicts(*files[-2:], code=5 * (word == "slower")) == [word]
+
+
+@pytest.mark.parametrize("count", [3, 5])
+@pytest.mark.parametrize(("between", "within"), [(0.01, 0.01), (0.04, 0.01), (0.05, 0.05)])
+def test_twenty_comparisons_raise_one_alarm_at_most_and_half_the_cores_is_slower(
+    between, within, count, monkeypatch
+):
+    monkeypatch.setattr(verdict, "MAX_ADVISED_REPEATS", 0)
+    chance = random.Random(3)
+
+    def sitting(speed):
+        level = speed * chance.lognormvariate(0, between)
+        return [level * chance.lognormvariate(0, within) for _ in range(count)]
+
+    def judged(past, new):
+        return verdict.judge(past[-1], new, verdict.drift_of([past[-1], new], [past]).size).verdict
+
+    alarms = 0
+    for _ in range(5):
+        past = [sitting(100) for _ in range(21)]
+        alarms += sum(judged(past[:n], past[n]) in ("slower", "faster") for n in range(1, 21))
+        assert judged(past, sitting(58)) == "slower"
+    assert alarms <= 5
+
+
+@pytest.mark.parametrize("status", ["incorrect", "out_of_memory", "crashed", "gpu_unavailable"])
+def test_a_case_that_ran_and_now_fails_is_broken(status):
+    good, bad = keep("a", [trials(1000)]), keep("a", [trials(0, status=status)], day=1)
+    assert verdicts(good, bad, code=5) == ["broken"]
+    assert status.replace("_", " ") in compare(good, bad)
+    assert verdicts(bad, good) == ["inconclusive"]
+
+
+def test_a_lost_gpu_is_broken_but_one_that_was_not_asked_for_is_not():
+    both, on_cpu = [trials(1000), trials(100, device="cpu")], [trials(100, device="cpu")]
+    before = keep("a", both, synthetic.workstation())
+    skipped = keep("a", on_cpu, synthetic.workstation(), day=1)
+    lost = keep("a", on_cpu, synthetic.workstation() | {"gpus": []}, day=2)
+    assert verdicts(before, skipped) == ["inconclusive", "unchanged"]
+    assert verdicts(before, lost, code=5) == ["broken", "unchanged"]
+
+
+def test_neither_an_interruption_nor_a_smaller_machine_is_broken():
+    good = keep("a", [trials(1000)])
+    stopped = keep("a", [trials(0, status="interrupted")], day=1)
+    small = keep("b", [trials(0, status="out_of_memory")], synthetic.mac("Apple M1", 8, 8))
+    assert verdicts(good, stopped) + verdicts(good, small) == ["inconclusive", "no verdict"]
+
+
+def test_two_machines_pair_by_workload_and_say_what_else_differs():
+    on_mac = [trials(1000, case={"backend": "mlx"}), trials(90, device="cpu")]
+    on_card = [
+        trials(9000, case={"backend": "torch", "profile": "stock"}),
+        trials(4000, case={"backend": "torch", "batch_size": 256}),
+    ]
+    files = keep("a", on_mac), keep("b", on_card, synthetic.workstation())
+    paired, *alone = json.loads(compare(*files, "--json", "--fail-if-slower"))
+    assert (paired["ratio"], paired["verdict"]) == (pytest.approx(4), "no verdict")
+    assert {"backend: mlx → torch", "batch size: 64 → 256"} <= set(paired["differences"])
+    assert [row["ratio"] for row in alone] == [None, None]
+    assert "gpu mlx → gpu torch" in compare(*files)
+
+
+def test_users_text_stays_text_in_markdown_and_csv():
+    failed = trials(0, status="crashed") | {"detail": "<img src=x> ![a](http://b)"}
+    odd = synthetic.mac(" =1+1|*")
+    files = keep("a", [trials(1000)], odd), keep("a", [failed], day=1)
+    markdown = compare(*files, "--format", "markdown")
+    assert "| cifar10-cnn | gpu | broken | 64 | 1,006 samples/s | crashed |" in markdown
+    assert "&lt;img src=x\\> \\!\\[a\\](http\\://b)" in markdown
+    assert "=1+1\\|\\*" in markdown
+    (row,) = csv.DictReader(io.StringIO(compare(*files, "--format", "csv")))
+    assert float(row["before_samples_per_second"]) == pytest.approx(1006, abs=0.1)
+    assert row["differences"].startswith("hardware: =1+1")
+    assert cells.csv_cell(" =1+1") == "' =1+1"

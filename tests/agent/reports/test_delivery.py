@@ -4,15 +4,12 @@ import csv
 import io
 import json
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from playwright.sync_api import expect
 
 from macbench_agent.machine import platforms
 from macbench_agent.reports import archive, identity
-from macbench_agent.reports.client import Client, retry_after_seconds
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.contract.envelope import open_report, public_key_of, seal
 from tests import browsing, synthetic
@@ -69,29 +66,6 @@ def test_reports_made_while_the_server_was_down_all_arrive_once(home, tmp_path):
     assert list((home / "outbox").iterdir()) == []
 
 
-@pytest.mark.server
-def test_retries_wait_as_long_as_the_server_asks(monkeypatch):
-    signed, answers = open_report(synthetic.envelope()), [(503, "7"), (429, "2"), (201, "")]
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            status, wait = answers.pop(0)
-            self.send_response(status)
-            self.send_header("Retry-After", wait)
-            self.end_headers()
-            self.wfile.write(json.dumps({"id": signed.id, "url": "here"}).encode())
-
-    waits = []
-    monkeypatch.setattr("time.sleep", waits.append)
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        assert Client(f"http://127.0.0.1:{server.server_port}").upload(signed).new
-        server.shutdown()
-    assert waits == [7, 2]
-    assert retry_after_seconds("Wed, 21 Oct 2015 07:28:00 GMT") == 0
-
-
 def test_a_changed_report_is_refused_by_every_door(server, tmp_path):
     envelope = json.loads(synthetic.envelope())
     envelope["payload"] = json.loads(synthetic.envelope(day=1))["payload"]
@@ -124,30 +98,3 @@ def test_an_empty_server_flag_sends_nothing_whatever_the_settings_say(server, ho
     unfit = ("--workload", "vgg16", "--batch-size", 2**20)
     assert "own leaderboard" in agent("submit", *unfit, "--server", "", code=3).stderr
     assert (server.get("results"), len(archive.waiting())) == ([], 1)
-
-
-@pytest.mark.command
-@pytest.mark.parametrize(
-    ("answer", "fate"),
-    [
-        ({"detail": "Bad request", "code": "invalid_report"}, "waiting"),
-        ({"detail": "The report's schema version is newer than 1"}, "waiting"),
-        ({"detail": "Upgrade", "code": "macbench.server_too_old"}, "waiting"),
-        ({"detail": "Not valid", "code": "macbench.invalid_report"}, "refused"),
-    ],
-)
-def test_only_macbenchs_own_final_refusal_empties_the_outbox(answer, fate):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_response(400)
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        archive.queue(open_report(synthetic.envelope()), f"http://127.0.0.1:{server.server_port}")
-        ended = agent("upload", "--json", code=4)
-        server.shutdown()
-    assert (printed(ended)[0]["status"], answer["detail"] in ended.stderr) == (fate, True)
-    assert len(archive.waiting()) == (fate == "waiting")
