@@ -18,6 +18,10 @@ Fate = dict[str, Any]
 
 def file_locally(signed: Signed) -> None:
     archive.file_locally(signed)
+    tell_filed(signed)
+
+
+def tell_filed(signed: Signed) -> None:
     err.print(
         "No server is set, so the report went to this machine's own leaderboard. "
         "To share it, add --server URL or set MACBENCH_SERVER.\n"

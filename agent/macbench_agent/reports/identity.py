@@ -6,20 +6,16 @@ from pathlib import Path
 from filelock import FileLock
 from nacl.signing import SigningKey
 
-from macbench_agent.machine.platforms import Platform, current
+from macbench_agent.machine.platforms import Platform
 from macbench_shared import paths
 from macbench_shared.errors import UserError
 
 
-def local_name() -> str:  # OLD
-    return current().local_name
+def key_file(platform: Platform) -> Path:
+    return paths.folder("keys") / f"{platform.local_name}.key"
 
 
-def key_file(platform: Platform | None = None) -> Path:
-    return paths.folder("keys") / f"{(platform or current()).local_name}.key"
-
-
-def signing_key(platform: Platform | None = None) -> SigningKey:
+def signing_key(platform: Platform) -> SigningKey:
     """Made on first use. A damaged one is never replaced unasked: it is the machine's identity."""
     path = key_file(platform)
     with FileLock(paths.folder("state") / "keys.lock"):

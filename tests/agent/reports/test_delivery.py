@@ -18,7 +18,7 @@ from tests.programs import Server, agent, hasty, printed
 
 @pytest.mark.worker
 def test_a_real_measurement_reaches_the_api_an_export_and_the_page(server, page):
-    case = ("--workload", "cifar10-tutorial", "--device", "cpu", "--json")
+    case = ("--workload", "cifar10-tutorial", "--device", "cpu", "--repeat", 1, "--json")
     fleet = ("--label", "Bench 1", "--group", "lab")
     variables = hasty(MACBENCH_GROUP_SECRET="a long enough secret")
     ended = agent("submit", "--server", server.url, *case, *fleet, **variables)
@@ -55,7 +55,16 @@ def test_reports_made_while_the_server_was_down_all_arrive_once(home, tmp_path):
         deaf.bind(("127.0.0.1", 0))
         port = deaf.getsockname()[1]
         target = ("--server", f"http://127.0.0.1:{port}")
-        case = ("--workload", "cifar10-tutorial", "--device", "cpu", "--batch-size", 4)
+        case = (
+            "--workload",
+            "cifar10-tutorial",
+            "--device",
+            "cpu",
+            "--batch-size",
+            4,
+            "--repeat",
+            1,
+        )
         assert "Cannot reach" in agent("submit", *target, *case, code=4, **hasty()).stderr
         assert "2 waiting" in agent("upload", *files, *target, code=4).stderr
     assert len(list((home / "outbox").glob("*.json"))) == 3
