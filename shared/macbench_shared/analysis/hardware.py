@@ -1,9 +1,21 @@
-"""Which machines count as the same hardware."""
+"""Which machines count as the same hardware, and what that hardware is called."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from macbench_shared.catalogue.hardware import APPLE_CHIPS, ARM_CORE, name_cores
+from macbench_shared.catalogue.hardware_cards import is_sold
 from macbench_shared.contract.machine import GIB, Gpu, Machine
+
+# With error correction on, a card with GDDR memory keeps a sixteenth of it for the check bits.
+ECC_SHARE = 15 / 16
+# The gigabytes of such cards, and how far short of them a driver's own reserve leaves one.
+ECC_SIZES = (4, 6, 8, 12, 16, 20, 24, 32, 48)
+ECC_TOLERANCE = 0.015
+# Apple's cut-down chips keep at least this share of the CPU cores.
+LEAST_CORE_SHARE = 0.75
+_NAME = re.compile(r"(?P<chip>.*) \((?P<size>[^(),]*)(?:, (?P<form>\w+))?\)")
 
 
 @dataclass(frozen=True)
@@ -17,27 +29,110 @@ class Hardware:
 
 
 def hardware_of(machine: Machine, gpu: Gpu | None) -> Hardware:
-    memory = machine.memory_bytes
+    memory_gb = round(machine.memory_bytes / GIB) if machine.memory_bytes else None
     form = "virtual" if machine.virtual else machine.form
     if gpu is None:
-        chip, cores = _tidy(machine.chip or "Unknown chip"), machine.cpu_cores
+        chip, cores = _processor(machine), machine.cpu_cores
         size = f"{cores}-core CPU" if cores else "CPU"
         if machine.cpu_limit:
             size += f" limited to {machine.cpu_limit}"
     elif gpu.unified_memory:
-        chip, cores = _tidy(gpu.name), gpu.cores
+        chip, cores = _jetson(machine, gpu) or _tidy(gpu.name), gpu.cores
         size = f"{cores}-core GPU" if cores else "GPU"
     else:
-        chip, cores, memory = _tidy(gpu.name), None, gpu.memory_bytes
-        size = f"{round(memory / GIB)} GB" if memory else "GPU"
+        chip, cores, memory_gb = _jetson(machine, gpu) or _tidy(gpu.name), None, _card_gb(gpu)
+        size = f"{memory_gb} GB" if gpu.memory_bytes else "GPU"
         if gpu.partition:
-            size += " slice"
+            size = f"MIG {gpu.mig_profile}" if gpu.mig_profile else f"{size} slice"
         if "Laptop" in chip and not machine.virtual:
             form = "laptop"
     name = f"{chip} ({size}, {form})" if form else f"{chip} ({size})"
-    return Hardware(name, chip, cores, form, round(memory / GIB) if memory else None)
+    return Hardware(name, chip, cores, form, memory_gb)
+
+
+def is_known(name: str) -> bool:
+    """Whether a `Hardware.name` is exactly a product that is sold: an Apple chip, or a card."""
+    if not (parts := _NAME.fullmatch(name)):
+        return False
+    chip, size = parts["chip"], parts["size"]
+    if chip.startswith("Apple ") and (sold := APPLE_CHIPS.get(chip.removeprefix("Apple "))):
+        cpus = [n for n in range(sold[0] + 1) if n >= LEAST_CORE_SHARE * sold[0]]
+        return size in [f"{n}-core GPU" for n in sold[1]] + [f"{n}-core CPU" for n in cpus]
+    memory = re.fullmatch(r"([0-9]{1,4}) GB|GPU", size)
+    return memory is not None and is_sold(chip, int(memory[1]) if memory[1] else None)
+
+
+def current_names(saved: str, among: Iterable[str]) -> list[str]:
+    """Those of today's names that a name in a link or a price file stands for.
+
+    Release 0.1 named some hardware otherwise, and gave some different processors one name.
+    """
+    names, old = list(among), _NAME.fullmatch(saved)
+    if saved in names:
+        return [saved]
+    return [name for name in names if old and (new := _NAME.fullmatch(name)) and _became(old, new)]
+
+
+def _became(old: re.Match[str], new: re.Match[str]) -> bool:
+    if ARM_CORE.match(new["chip"]):
+        # Then: the first kind of core alone, and a virtual machine was taken for a desktop.
+        cores = new["chip"].partition(" in ")[0].replace("Cortex-", "").split(" + ")
+        unnamed = old["chip"] == "Unknown chip" and new["chip"].startswith("Arm part")
+        named = old["chip"].replace("Cortex-", "") in cores
+        return (named or unnamed) and old["size"] == new["size"]
+    same_chip = _tidy(old["chip"]) == _tidy(new["chip"].partition(" @ ")[0]) or (
+        old["chip"].endswith("(nvgpu)") and old["chip"].split()[0] in new["chip"].split()
+    )
+    return same_chip and old["form"] == new["form"] and _same_size(old["size"], new["size"])
+
+
+def _same_size(old: str, new: str) -> bool:
+    was = re.fullmatch(r"([0-9]{1,4}) GB( slice)?", old)
+    now = re.fullmatch(r"(MIG .*\.)?([0-9]{1,4})(?: GB|gb.*)", new)
+    if old == new or not (was and now) or bool(was[2]) != bool(now[1]):
+        return old == new
+    # Then: the gigabytes that were free, rounded.
+    if now[1]:
+        return ECC_SHARE * int(now[2]) - 1 < int(was[1]) <= int(now[2])
+    return int(now[2]) in ECC_SIZES and abs(int(was[1]) - ECC_SHARE * int(now[2])) <= 0.5
+
+
+def _card_gb(gpu: Gpu) -> int | None:
+    """As the card is sold, whether error correction is on or off."""
+    if not gpu.memory_bytes:
+        return None
+    whole = gpu.memory_bytes / GIB / ECC_SHARE
+    sold = (size for size in ECC_SIZES if abs(whole / size - 1) < ECC_TOLERANCE)
+    free = round(gpu.memory_bytes / GIB)
+    return free if gpu.partition else next(sold, free)
+
+
+def _processor(machine: Machine) -> str:
+    chip = _tidy(machine.chip or "")
+    if not ARM_CORE.match(chip):
+        return chip
+    # Many makers build chips of the same Arm cores. What they sit in tells those apart.
+    host = re.sub(r" Rev [\d.]+$", "", machine.model or "")
+    if re.fullmatch(r"[a-z]+\d[a-z0-9-]*\.[a-z0-9-]+", host):
+        host = "Amazon EC2"  # It gives the instance's size, such as m6g.large.
+    for gpu in machine.gpus:
+        if superchip := re.search(r"\b(GB10|G[BH]\d00)\b", gpu.name):
+            host = superchip[1]
+    cores = name_cores(chip.split(" + "))
+    return f"{cores} in {host}" if host else cores
+
+
+def _jetson(machine: Machine, gpu: Gpu) -> str | None:
+    """Every Jetson of one generation gives its GPU the same name; the board's name says which."""
+    module = re.search(r"AGX \w+|\w+ (Nano|NX)\b", machine.model or "")
+    return f"NVIDIA Jetson {module[0]}" if module and "(nvgpu)" in gpu.name else None
 
 
 def _tidy(name: str) -> str:
-    noise = r"\((R|TM|Virtual)\)| CPU\b| @ [\d.]+ ?GHz| \d+-Core Processor| Processor$"
-    return " ".join(re.sub(noise, "", name).split()) or "Unknown chip"
+    name = re.sub(r"\((R|TM|Virtual)\)| CPU\b| \d+-Core Processor| Processor$", "", name)
+    # A cloud's processor has no model number, so only its clock tells one from another.
+    if re.search(r"\d", without_clock := re.sub(r" @ [\d.]+ ?GHz", "", name)):
+        name = without_clock
+    # Drivers differ in these two spellings.
+    name = re.sub(r"(?<=\d0)Ti\b", " Ti", re.sub(r"^GeForce", "NVIDIA GeForce", name))
+    return " ".join(name.split()) or "Unknown chip"

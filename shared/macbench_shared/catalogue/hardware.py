@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 # The most CPU cores, and the GPU core counts sold. Second-hand: docs/platforms.md has the sources.
@@ -28,14 +29,21 @@ APPLE_CHIPS = {
     "M6": (12, (12,)),
 }
 APPLE_TIERS = ("base", "Pro", "Max", "Ultra")
+# The name of a core that Arm licenses to many makers, or its number where lscpu knows no name.
+ARM_CORE = re.compile(r"Cortex-|Neoverse-|Arm part ")
+_NVIDIA = re.compile(
+    r"NVIDIA|GeForce|Tesla|Quadro|nvgpu|^GRID |\b[RG]TX\b"
+    r"|^(A10G?|A[134]0|[AH][18]00|G?[BH][23]00|GB10|V100S?|P100|T4|L4|L40S?)\b",
+    re.IGNORECASE,
+)
 _NVIDIA_ARCHITECTURES = (
-    (r"Blackwell|RTX PRO|\bG?B\d{2,3}\b", "Blackwell"),
+    (r"Blackwell|RTX PRO|RTX 6000D|Thor|\bG?B\d{2,3}\b", "Blackwell"),
     (r"\bG?H\d{2,3}\b", "Hopper"),
     (r"\bAda\b|\bL\d{1,2}S?\b", "Ada"),
-    (r"\bA\d{1,4}G?\b", "Ampere"),
-    (r"TITAN RTX|Quadro RTX|\bT\d{1,4}\b", "Turing"),
-    (r"TITAN V|\bG?V100", "Volta"),
-    (r"\bG?P\d{1,4}\b|TITAN Xp|Pascal", "Pascal"),
+    (r"\bA\d{1,4}[DGX]?\b|Orin|MX570", "Ampere"),
+    (r"TITAN RTX|Quadro RTX|\bT\d{1,4}\b|MX[45]50", "Turing"),
+    (r"TITAN V|\bG?V100|Xavier", "Volta"),
+    (r"\bG?P\d{1,4}\b|TITAN Xp|Pascal|MX(150|[23][35]0)", "Pascal"),
     (r"Maxwell|\bM\d{2,4}\b|\b9\d0M", "Maxwell"),
     (r"\bK\d{2,4}\b", "Kepler"),
 )
@@ -52,11 +60,25 @@ class Family:
 def family_of(chip: str) -> Family:
     if apple := re.match(r"Apple ([A-Z]\d{1,3})\b ?([A-Za-z]*)", chip, re.IGNORECASE):
         return Family("Apple", apple[1].upper(), apple[2].title() or "base")
-    if re.search(r"NVIDIA|GeForce|Tesla|Quadro|\b[RG]TX\b", chip, re.IGNORECASE):
+    if ARM_CORE.match(chip):
+        return Family("other")
+    if _NVIDIA.search(chip):
         return _nvidia_family(chip)
     return Family(
         next((v for v in ("Apple", "Intel", "AMD") if v.lower() in chip.lower()), "other")
     )
+
+
+def name_cores(names: Iterable[str]) -> str:
+    """Every kind of core in an Arm chip, the fastest first: `Cortex-X3 + A710 + A510`."""
+
+    def speed(name: str) -> tuple[bool, str]:
+        # X beats A, and the first digit gives the class: A78 and A710 beat A510 and A55.
+        cortex = re.fullmatch(r"(?:Cortex-)?([AX])(\d\w*)", name)
+        return (cortex[1] == "X", cortex[2]) if cortex else (False, "")
+
+    ordered = sorted(sorted(set(names)), key=speed, reverse=True)
+    return " + ".join(ordered).replace("+ Cortex-", "+ ")
 
 
 def generation_order(generation: str | None) -> tuple[str, int]:
@@ -69,10 +91,12 @@ def _nvidia_family(chip: str) -> Family:
     def has(pattern: str) -> bool:
         return re.search(pattern, chip, re.IGNORECASE) is not None
 
-    workstation = has(r"Quadro|TITAN|RTX (PRO|A\d)|\b(Ada|Blackwell|GB10)\b")
+    workstation = has(r"Quadro|TITAN|RTX (PRO|A\d)|\b(Ada|Blackwell|GB10|T\d{3,4})\b")
+    server = has(r"Server Edition|RTX 6000D|^GRID ")
     series = re.search(r"\b([RG]TX) ?(\d{1,2})\d0(?!\d)", chip, re.IGNORECASE)
-    if series and not workstation:
+    if series and not (workstation or server):
         return Family("NVIDIA", f"{series[1].upper()} {series[2]}", "GeForce")
     generation = next((name for pattern, name in _NVIDIA_ARCHITECTURES if has(pattern)), None)
-    tier = "workstation" if workstation else "GeForce" if has(r"GeForce|MX") else "data centre"
-    return Family("NVIDIA", generation, tier)
+    if has(r"Jetson|nvgpu") or (workstation and not server):
+        return Family("NVIDIA", generation, "workstation")
+    return Family("NVIDIA", generation, "GeForce" if has(r"GeForce|MX") else "data centre")
