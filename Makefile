@@ -4,27 +4,36 @@ BIN := .venv/bin
 # Apple Silicon needs an arm64 Python even when this shell runs under Rosetta.
 ifeq ($(shell sysctl -n hw.optional.arm64 2>/dev/null),1)
 PYTHON := cpython-3.12-macos-aarch64-none
+HINT := || { echo "If no wheel fits: TensorFlow's Metal plug-in needs macOS 12.1, PyTorch and MLX macOS 14.0." >&2; exit 1; }
 else
 PYTHON := >=3.11,<3.13
 endif
 
-# More back ends, such as EXTRAS="torch mlx".
+# More back ends in .venv, such as EXTRAS="torch mlx". With an NVIDIA driver, PyTorch and JAX need
+# other CUDA libraries than TensorFlow, so each gets an environment of its own.
 EXTRAS ?=
 NVIDIA := $(wildcard /proc/driver/nvidia/version /usr/lib/wsl/lib/libcuda.so.1)
-CUDA := $(if $(NVIDIA),cuda)
-ifneq ($(and $(NVIDIA),$(filter torch jax,$(EXTRAS))),)
-$(error PyTorch and JAX need other CUDA libraries than TensorFlow. Run 'make torch' or 'make jax')
-endif
+APART := $(if $(NVIDIA),$(filter torch jax,$(EXTRAS)))
+# A release of PyTorch other than the ranked one, such as TORCH=2.13.0.
+TORCH ?=
+INSTALL := $(BIN)/python -m scripts.install --uv '$(UV)' --torch '$(TORCH)'
+BROWSE := @echo; echo "To open it in a browser, run 'make serve' and go to http://127.0.0.1:8765"
 
-.PHONY: run serve test quick lint install back-ends torch jax mlx bench wheel reference
+.PHONY: run run-language serve test quick rehearse lint base install back-ends torch jax mlx
+.PHONY: bench wheel reference
 
 run: install
 	$(BIN)/macbench-agent submit --quick --server ""
-	$(BIN)/macbench-server top
-	@echo
-	@echo "To open it in a browser, run 'make serve' and go to http://127.0.0.1:8765"
+	$(BIN)/macbench-server top --framework all
+	$(BROWSE)
 
-serve: install
+run-language: base
+	$(INSTALL) language
+	$(BIN)/macbench-agent submit --suite language --quick --server ""
+	$(BIN)/macbench-server top --workload smollm2-135m-lora --framework all
+	$(BROWSE)
+
+serve: base
 	$(BIN)/macbench-server serve
 
 test: install
@@ -34,27 +43,28 @@ test: install
 quick: lint
 	$(BIN)/pytest -m "not (worker or server or browser or command or slow)"
 
-lint: install
+# Pretend Macs and NVIDIA machines, through the real agent, workers and server.
+rehearse: torch
+	$(BIN)/pytest tests/rehearsal --capture=no --verbose
+
+lint: base
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-install: $(UV)
-	$(UV) sync --quiet --inexact --python '$(PYTHON)' $(addprefix --extra ,$(CUDA) $(EXTRAS))
+# The agent with TensorFlow, the server and the tools.
+base: $(UV)
+	@$(UV) sync --quiet --inexact --python '$(PYTHON)' $(addprefix --extra ,$(filter-out $(APART),$(EXTRAS))) $(HINT)
 
-# Each other back end alone, without TensorFlow. pip, unlike uv, honours a local CPU
-# build of PyTorch in PIP_FIND_LINKS or PIP_EXTRA_INDEX_URL.
+# And whatever this machine's GPU needs.
+install: base
+	@$(INSTALL) classic $(APART)
+
 back-ends: torch jax mlx
 
-torch jax mlx: %: .tools/envs/%/ready
-	@echo "Measure with: .tools/envs/$@/bin/macbench-agent submit --backend $@"
-
-.tools/envs/%/ready: pyproject.toml | install
-	$(UV) venv --quiet --clear --seed --python $(BIN)/python $(@D)
-	$(if $(filter torch,$*),$(@D)/bin/pip install --quiet torch==2.13.0)
-	$(UV) pip install --quiet --python $(@D) --editable '.[$*]' $(if $(NVIDIA),$(if $(filter jax,$*),'jax[cuda12]'))
-	touch $@
+torch jax mlx: base
+	@$(INSTALL) $@
 
 bench: install
 	$(BIN)/python -m benchmarks.$(NAME)
@@ -62,7 +72,7 @@ bench: install
 wheel: $(UV)
 	$(UV) build --quiet --wheel --clear
 
-reference: install
+reference: base
 	$(BIN)/python -m scripts.command_reference > docs/commands.md
 
 .tools/bin/uv:

@@ -20,14 +20,24 @@ class PretendPlatform(Platform):
     has_bfloat16 = False
     awake_command = ()
     gpus = ()
+    os, os_version, architecture, driver = "linux", None, "x86_64", None
 
     def __init__(self, **answers):
         self.nvidia = Driver(Nvml([]))
         vars(self).update(answers)
 
-    def fingerprint(self, software=None):
-        machine = Machine(chip="Pretend", cpu_cores=2, memory_bytes=16 * GIB, gpus=tuple(self.gpus))
-        return Fingerprint(machine=machine, system=System(os="linux"), software=software)
+    def describe(self):
+        machine = Machine(
+            chip="Pretend",
+            architecture=self.architecture,
+            cpu_cores=2,
+            memory_bytes=16 * GIB,
+            gpus=tuple(self.gpus),
+        )
+        return Fingerprint(
+            machine=machine,
+            system=System(os=self.os, os_version=self.os_version, nvidia_driver=self.driver),
+        )
 
     def hardware_identity(self):
         return "pretend"
@@ -36,6 +46,9 @@ class PretendPlatform(Platform):
         return True, False
 
     def cpu_load(self):
+        return 0.0
+
+    def busy_cpu_seconds(self):
         return 0.0
 
     def swap_bytes(self):
@@ -67,6 +80,24 @@ def card(name, mebibytes, capability=(8, 9), **answers):
     return {"Name": name, "MemoryInfo": memory, "CudaComputeCapability": capability} | answers
 
 
+def sliced(whole, *profiles):
+    """The card cut into MIG slices, with a gap in their numbers as NVML may leave."""
+    slices = {
+        2 * place: card(
+            f"{whole['Name']} MIG {profile}",
+            int(profile.split(".")[1].removesuffix("gb")) * 1000,
+            UUID=f"MIG-{place}def",
+            GpuInstanceId=place + 1,
+            ComputeInstanceId=0,
+        )
+        for place, profile in enumerate(profiles)
+    }
+    return whole | {
+        "MigMode": [1, 1],
+        "MigDeviceHandleByIndex": lambda place: slices.get(place, refusal("NOT_FOUND")),
+    }
+
+
 @dataclass
 class Nvml:
     """A scripted NVML. A call that is not scripted is refused, as the real one may."""
@@ -90,7 +121,12 @@ class Nvml:
         if call == "nvmlDeviceGetCount":
             return len(self.cards)
         if call == "nvmlDeviceGetHandleByIndex":
-            return {"UUID": f"GPU-{handle}abc"} | self.cards[handle]
+            answers = self.cards[handle]
+            return (
+                answers
+                if isinstance(answers, Exception)
+                else {"UUID": f"GPU-{handle}abc"} | answers
+            )
         if handle is None:
             return self.system.get(call)
         return handle.get(call.removeprefix("nvmlDeviceGet"), refusal("NOT_SUPPORTED"))

@@ -43,9 +43,11 @@ def describe() -> dict[str, Any]:
     }
 
 
-def cuda_libraries() -> list[str]:
-    """The folders into which NVIDIA's wheels put their libraries."""
-    return [str(folder) for entry in sys.path for folder in Path(entry).glob("nvidia/*/lib")]
+def cuda_folders() -> list[str]:
+    """Where NVIDIA's wheels put their libraries and their programs. The last is searched first."""
+    packages = [folder for entry in sys.path[::-1] for folder in Path(entry).glob("nvidia/*")]
+    folders = (package / kind for package in packages for kind in ("lib", "bin"))
+    return [str(folder) for folder in folders if folder.is_dir()]
 
 
 def _is_other_build(distribution: metadata.Distribution) -> bool:
@@ -58,4 +60,4 @@ def _is_other_build(distribution: metadata.Distribution) -> bool:
 
 
 if __name__ == "__main__":
-    print("\n".join(cuda_libraries()) if "--cuda-libraries" in sys.argv else json.dumps(describe()))
+    print("\n".join(cuda_folders()) if "--cuda-folders" in sys.argv else json.dumps(describe()))

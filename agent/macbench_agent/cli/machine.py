@@ -1,6 +1,7 @@
 """Commands that describe this machine and the suite."""
 
-from dataclasses import asdict
+import shlex
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -23,10 +24,18 @@ def workloads(as_json: options.Json = False) -> None:
         )
         return
     rows = [
-        [w.id, w.title, str(w.batch_size), f"{w.parameters:,}", "yes" if w.in_score else "no"]
+        [
+            w.id,
+            w.title,
+            w.suite,
+            str(w.batch_size),
+            f"{w.parameters:,}",
+            "yes" if w.in_score else "no",
+        ]
         for w in WORKLOADS.values()
     ]
-    terminal.show(terminal.table(["id", "model", "batch", "parameters", "scored"], rows, left=2))
+    headers = ["id", "model", "suite", "batch", "parameters", "scored"]
+    terminal.show(terminal.table(headers, rows, left=3))
 
 
 def fingerprint(
@@ -39,14 +48,14 @@ def fingerprint(
 ) -> None:
     """Show all that a report says about this machine."""
     from macbench_agent.machine import captures
-    from macbench_agent.machine.interpreter import choose
+    from macbench_agent.machine.interpreter import candidates
     from macbench_shared.analysis.narrative import facts
 
     with TemporaryDirectory() as scratch:
         if replay:
             described = captures.replay(replay)
         else:
-            described = context.obj.fingerprint(choose(Path(scratch), python).software)
+            described = context.obj.fingerprint(candidates(Path(scratch), python)[0].software)
     if as_json:
         terminal.show_json(described.model_dump())
     else:
@@ -65,14 +74,21 @@ def doctor(
     """Explain what is wrong with the set-up, and how to mend it."""
     from macbench_agent.machine import captures
     from macbench_agent.machine import doctor as diagnosis
-    from macbench_agent.machine.interpreter import choose
+    from macbench_agent.machine.doctor.imports import try_imports
+    from macbench_agent.machine.interpreter import candidates
     from macbench_shared.analysis.narrative import machine_line
 
     with TemporaryDirectory() as scratch:
-        interpreter = choose(Path(scratch), python)
-        described = context.obj.fingerprint(interpreter.software)
-        trouble = diagnosis.try_imports(interpreter)
-    findings = diagnosis.diagnose(context.obj, described, trouble)
+        interpreter, *others = candidates(Path(scratch), python)
+        environments = [each.software for each in (interpreter, *others)]
+        trouble = try_imports(interpreter)
+    described = context.obj.fingerprint(interpreter.software)
+    # A bare `pip` may be another environment's.
+    pip = f"`{shlex.quote(interpreter.python)} -m pip install"
+    findings = [
+        replace(finding, remedy=finding.remedy.replace("`pip install", pip))
+        for finding in diagnosis.diagnose(context.obj, environments, trouble)
+    ]
     problems = [finding for finding in findings if finding.level == "problem"]
     if capture:
         captures.save(capture, context.obj, described, trouble.log)
@@ -82,8 +98,7 @@ def doctor(
     else:
         terminal.show(machine_line(described.machine))
         terminal.show(*(f"{f.level.title()}: {f.message}\n  {f.remedy}" for f in findings))
-        if any("pip install" in finding.remedy for finding in findings):
-            terminal.show(f"For `pip`, use `{interpreter.python} -m pip`.")
         if not problems:
-            terminal.show(f"No problems found. GPUs that TensorFlow sees: {trouble.gpus}.")
+            seen = "" if trouble.gpus is None else f" GPUs that TensorFlow sees: {trouble.gpus}."
+            terminal.show(f"No problems found.{seen}")
     raise typer.Exit(1 if problems else 0)

@@ -2,14 +2,16 @@
 
 import contextlib
 import time
-from statistics import fmean
-from typing import get_args
+from collections.abc import Callable
+from typing import TypeVar, get_args
 
 import psutil
 
-from macbench_agent.machine.platforms.base import EnergyMeter, Platform
-from macbench_agent.machine.platforms.nvidia import Card
+from macbench_agent.machine.platforms import Platform
+from macbench_agent.machine.platforms.nvidia import Card, Slowdown
 from macbench_shared.contract.report import Conditions, Thermal
+
+T = TypeVar("T")
 
 # The agent looks several times a second, so a gap this long means that it was not running.
 SLEEP_GAP_SECONDS = 10.0
@@ -17,16 +19,20 @@ SLEEP_GAP_SECONDS = 10.0
 QUIET_MOMENT_SECONDS = 1.0
 # A shorter window holds too few clock ticks for a share or a mean.
 MIN_WINDOW_SECONDS = 0.4
+# Above what any one card or chip draws, so a sensor that says so is wrong.
+MAX_WATTS = 5000
 
 
-def at_rest(platform: Platform) -> Conditions:
-    """A half-second look at the machine before anything is measured."""
-    on_mains, low_power = platform.power_state()
+def at_rest(platform: Platform, gpu_index: int | None = None) -> Conditions:
+    """A half-second look at the machine, and at the GPU to be used, before anything is measured."""
+    on_mains, low_power = _sensed(platform.power_state) or (None, None)
+    card = platform.card(gpu_index)
     return Conditions(
         on_mains=on_mains,
         low_power_mode=low_power,
-        thermal=platform.thermal(None),
-        other_cpu_load=platform.cpu_load(),
+        thermal=_sensed(platform.thermal, card),
+        other_cpu_load=_sensed(platform.cpu_load),
+        other_gpu_load=None if gpu_index is None else _sensed(platform.gpu_load, card),
     )
 
 
@@ -36,75 +42,93 @@ class Watch:
 
     def __init__(self, platform: Platform, device: str, card: Card | None) -> None:
         self._platform, self._device, self._card = platform, device, card
-        self._power = [platform.power_state()]
+        self._power = [_sensed(platform.power_state)]
+        self._meter = _sensed(platform.power_meter, device, card)
         self._started = self._last_look = platform.now()
-        self._swap_at_start = platform.swap_bytes()
+        self._swap_at_start = self._swap_at_sampling = _sensed(platform.swap_bytes)
         self._thermal: set[Thermal | None] = set()
+        self._slowdowns: set[Slowdown] = set()
         self._slept = False
         self._gpu_loads: dict[str, float | None] = {}
-        self._watts: list[float] = []
         # The clock, and processor seconds used by others, since sampling began.
         self._window: list[tuple[float, float]] = []
-        self._joules: EnergyMeter = lambda: None
         self._sampling_since: float | None = None
-        self._mean_watts: float | None = None
-        self.swap_growth_bytes = 0
-        self.peak_memory_bytes: int | None = None
+        self._watts: float | None = None
+        self.swap_since_start_bytes = self.swap_while_sampling_bytes = 0
+        self.peak_resident_bytes: int | None = None
+        self.peak_footprint_bytes: int | None = None
 
     def look(self, worker: psutil.Process) -> None:
-        now = self._platform.now()
+        platform, now = self._platform, self._platform.now()
         self._slept |= now - self._last_look > SLEEP_GAP_SECONDS
         self._last_look = now
-        growth = self._platform.swap_bytes() - self._swap_at_start
-        self.swap_growth_bytes = max(self.swap_growth_bytes, growth)
-        self._thermal.add(self._platform.thermal(self._card))
-        if now - self._started > QUIET_MOMENT_SECONDS:
+        self._look_at_swap()
+        self._thermal.add(_sensed(platform.thermal, self._card))
+        if now - self._started > QUIET_MOMENT_SECONDS and self._sampling_since is None:
             self._read_gpu_load("other")
-        with contextlib.suppress(psutil.Error):
-            ours = self._platform.processes_of(worker)
+        if footprint := _sensed(platform.peak_footprint_bytes, worker.pid):
+            self.peak_footprint_bytes = footprint
+        with contextlib.suppress(psutil.Error, OSError):
+            ours = platform.processes_of(worker)
             if resident := sum(process.memory_info().rss for process in ours):
-                self.peak_memory_bytes = max(self.peak_memory_bytes or 0, resident)
+                self.peak_resident_bytes = max(self.peak_resident_bytes or 0, resident)
             if self._sampling_since is not None and resident:
                 self._look_while_sampling([*ours, psutil.Process()], self._sampling_since)
 
     def begin_sampling(self) -> None:
         self._sampling_since = time.monotonic()
-        self._joules = self._platform.energy_meter(self._device, self._card)
+        self._swap_at_sampling = _sensed(self._platform.swap_bytes)
+        # If the quiet moment was missed, any later load is the worker's own.
+        self._gpu_loads.setdefault("other", None)
+        if self._meter:
+            _sensed(self._meter.start)
 
     def end_sampling(self) -> None:
-        if self._sampling_since is None:
-            return
-        joules, seconds = self._joules(), time.monotonic() - self._sampling_since
-        self._sampling_since = None
-        if seconds >= MIN_WINDOW_SECONDS and joules and joules > 0:
-            self._mean_watts = joules / seconds
-        elif self._watts:
-            self._mean_watts = fmean(self._watts)
+        self._look_at_swap()
+        since, self._sampling_since = self._sampling_since, None
+        if self._meter and since is not None and time.monotonic() - since >= MIN_WINDOW_SECONDS:
+            watts = _sensed(self._meter.watts)
+            self._watts = watts if watts and 0 < watts < MAX_WATTS else None
+
+    def close(self) -> None:
+        if self._meter:
+            _sensed(self._meter.close)
 
     def conditions(self) -> Conditions:
-        mains, low_power = zip(*self._power, self._platform.power_state(), strict=True)
+        states = [state for state in (*self._power, _sensed(self._platform.power_state)) if state]
         seen = [level for level in get_args(Thermal) if level in self._thermal]
         return Conditions(
-            on_mains=min((state for state in mains if state is not None), default=None),
-            low_power_mode=max((state for state in low_power if state is not None), default=None),
+            on_mains=min((mains for mains, _ in states if mains is not None), default=None),
+            low_power_mode=max((low for _, low in states if low is not None), default=None),
             thermal=seen[-1] if seen else None,
+            slowdowns=tuple(sorted(self._slowdowns)),
             other_cpu_load=self._other_cpu_load(),
             other_gpu_load=self._gpu_loads.get("other"),
             gpu_load=self._gpu_loads.get("own"),
-            swap_growth_bytes=self.swap_growth_bytes,
+            swap_growth_bytes=self.swap_while_sampling_bytes,
             slept=self._slept,
-            watts=self._mean_watts,
+            watts=self._watts,
         )
 
+    def _look_at_swap(self) -> None:
+        """Idle programs are paged out while a framework loads, which costs the timings nothing."""
+        used = _sensed(self._platform.swap_bytes)
+        if used is None or self._swap_at_start is None or self._swap_at_sampling is None:
+            return
+        self.swap_since_start_bytes = max(self.swap_since_start_bytes, used - self._swap_at_start)
+        if self._sampling_since is not None:
+            growth = used - self._swap_at_sampling
+            self.swap_while_sampling_bytes = max(self.swap_while_sampling_bytes, growth)
+
     def _look_while_sampling(self, ours: list[psutil.Process], since: float) -> None:
-        times = psutil.cpu_times()
-        busy = times.user + times.system + getattr(times, "nice", 0) + getattr(times, "steal", 0)
         own = sum(sum(process.cpu_times()[:2]) for process in ours)
-        self._window[1:] = [(time.monotonic(), busy - own)]
+        self._window[1:] = [(time.monotonic(), self._platform.busy_cpu_seconds() - own)]
         if time.monotonic() - since > MIN_WINDOW_SECONDS:
             self._read_gpu_load("own")
-        if self._card and (watts := self._card.watts()):
-            self._watts.append(watts)
+        if self._meter:
+            _sensed(self._meter.look)
+        if self._card:
+            self._slowdowns |= _sensed(self._card.slowdowns) or set()
 
     def _other_cpu_load(self) -> float | None:
         if not self._window:
@@ -117,4 +141,12 @@ class Watch:
 
     def _read_gpu_load(self, moment: str) -> None:
         if self._device == "gpu" and moment not in self._gpu_loads:
-            self._gpu_loads[moment] = self._platform.gpu_load(self._card)
+            self._gpu_loads[moment] = _sensed(self._platform.gpu_load, self._card)
+
+
+def _sensed(read: Callable[..., T | None], *arguments: object) -> T | None:
+    """A sensor may fail in any way that it likes. That must never end a run."""
+    try:
+        return read(*arguments)
+    except Exception:
+        return None

@@ -10,22 +10,13 @@ from pathlib import Path
 
 import macbench_shared
 import macbench_workloads
+from macbench_agent.machine import variables
 from macbench_agent.machine.platforms import shell
 from macbench_shared.contract.machine import Software
 from macbench_shared.errors import UserError
 
-# Variables that would change the arithmetic, or hide the errors that the agent watches for.
-_OVERRIDDEN = (
-    "TF_XLA_FLAGS",
-    "TF_CPP_MIN_LOG_LEVEL",
-    "TF_NUM_INTRAOP_THREADS",
-    "TF_NUM_INTEROP_THREADS",
-    "TF_DETERMINISTIC_OPS",
-    "TF_ENABLE_AUTO_MIXED_PRECISION",
-    "ONEDNN_DEFAULT_FPMATH_MODE",
-    "DNNL_DEFAULT_FPMATH_MODE",
-    "PYTORCH_ENABLE_MPS_FALLBACK",
-)
+# Where `make torch` and its like put a back end, beside the checkout's .venv.
+OTHER_ENVIRONMENTS = Path(sys.prefix).parent / ".tools" / "envs"
 
 
 @dataclass(frozen=True)
@@ -42,32 +33,34 @@ class Interpreter:
     def software(self) -> Software:
         return Software.model_validate_json(self._ask())
 
-    @cached_property
-    def environment(self) -> dict[str, str]:
-        variables = dict(self._importable)
-        # TensorFlow stays on the CPU, with only a warning, when it misses one CUDA library.
-        if any(name.startswith("nvidia-") for name in self.software.packages):
-            folders = self._ask("--cuda-libraries").splitlines()
-            folders.append(variables.get("LD_LIBRARY_PATH", ""))
-            variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
-        # The order in which NVML, and so the fingerprint, counts the cards.
-        return variables | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    def environment(self, own_model: bool = False) -> dict[str, str]:
+        """A worker's variables."""
+        chosen = self._importable(own_model)
+        for folder in self._cuda_folders:
+            # TensorFlow stays on the CPU, with only a warning, when it misses one CUDA library.
+            # XLA takes the first ptxas on the path, and a system's own may be too old for the card.
+            _prepend(chosen, "PATH" if Path(folder).name == "bin" else "LD_LIBRARY_PATH", folder)
+        return chosen
 
     @cached_property
-    def _importable(self) -> dict[str, str]:
-        variables = {name: text for name, text in os.environ.items() if name not in _OVERRIDDEN}
+    def _cuda_folders(self) -> list[str]:
+        has_cuda = any(name.startswith("nvidia-") for name in self.software.packages)
+        return self._ask("--cuda-folders").splitlines() if has_cuda else []
+
+    def _importable(self, own_model: bool = False) -> dict[str, str]:
+        chosen = variables.passed(os.environ, own_model)
         if self.python != sys.executable:
             # Only macbench's own packages: the rest of this environment must not leak into that.
             lent = self.scratch / "packages"
-            for package in (macbench_shared, macbench_workloads):
-                shutil.copytree(package.__path__[0], lent / package.__name__, dirs_exist_ok=True)
-            variables["PYTHONPATH"] = str(lent)
-        return variables
+            for package in () if lent.exists() else (macbench_shared, macbench_workloads):
+                shutil.copytree(package.__path__[0], lent / package.__name__)
+            _prepend(chosen, "PYTHONPATH", str(lent))
+        return chosen
 
     def _ask(self, *arguments: str) -> str:
         try:
             command = [*self.command("macbench_shared.environment"), *arguments]
-            answer = shell.run(command, self._importable)
+            answer = shell.run(command, self._importable())
             answer.check_returncode()
         except (OSError, subprocess.SubprocessError) as error:
             raise UserError(
@@ -77,5 +70,13 @@ class Interpreter:
         return answer.stdout
 
 
-def choose(scratch: Path, python: str | None) -> Interpreter:
-    return Interpreter(scratch, str(Path(python).expanduser()) if python else sys.executable)
+def candidates(scratch: Path, python: str | None) -> list[Interpreter]:
+    """The one that was named; or else this one, then the checkout's others."""
+    if python:
+        return [Interpreter(scratch, str(Path(python).expanduser()))]
+    others = (ready.parent / "bin/python" for ready in sorted(OTHER_ENVIRONMENTS.glob("*/ready")))
+    return [Interpreter(scratch), *(Interpreter(scratch, str(p)) for p in others if p.exists())]
+
+
+def _prepend(chosen: dict[str, str], name: str, folder: str) -> None:
+    chosen[name] = os.pathsep.join(filter(None, [folder, chosen.get(name)]))

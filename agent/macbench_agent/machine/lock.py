@@ -11,13 +11,13 @@ from filelock import FileLock, Timeout
 
 from macbench_agent.machine import conditions
 from macbench_agent.machine.platforms import Platform
-from macbench_shared.analysis.flags import BATTERY, BUSY_CPU, HOT, Flag, condition_flags
-from macbench_shared.contract.machine import Machine
+from macbench_shared.analysis.flags import BATTERY, BUSY_CPU, BUSY_GPU, HOT, Flag, condition_flags
 from macbench_shared.errors import UserError
 
 # So many quiet looks in a row, so that a pause in someone's work is not taken for its end.
 QUIET_LOOKS = 5
 LOOK_AGAIN_SECONDS = 2
+WAITED_OUT = {BATTERY, BUSY_CPU, BUSY_GPU, HOT}
 
 
 class OutOfTime(UserError):
@@ -48,16 +48,13 @@ class MachineLock:
 
 
 def wait_until_idle(
-    platform: Platform, machine: Machine, deadline: float, tell: Callable[[str], None]
+    platform: Platform, gpu_index: int | None, deadline: float, tell: Callable[[str], None]
 ) -> None:
+    machine = platform.fingerprint().machine
     quiet = 0
     told: set[Flag] = set()
     while quiet < QUIET_LOOKS:
-        flags = set(condition_flags(machine, conditions.at_rest(platform))) & {
-            BATTERY,
-            BUSY_CPU,
-            HOT,
-        }
+        flags = set(condition_flags(machine, conditions.at_rest(platform, gpu_index))) & WAITED_OUT
         quiet = 0 if flags else quiet + 1
         for flag in flags - told:
             tell(f"Waiting for an idle machine: {flag.text}.")

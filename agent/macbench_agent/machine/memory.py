@@ -26,10 +26,24 @@ class Fit:
 
 
 def estimate(platform: Platform, job: Job, gpu: Gpu | None) -> Fit:
-    weights = 4 * job.spec.parameters * WEIGHT_COPIES[job.spec.optimizer]
-    activations = job.spec.bytes_per_sample * job.batch_size
-    if job.settings.precision != "float32":
-        activations //= 2
-    if gpu and gpu.memory_bytes and not gpu.unified_memory:
-        return Fit(weights + int(activations * CARD_ACTIVATION_SHARE), gpu.memory_bytes)
-    return Fit(RUNTIME_BYTES + weights + activations, platform.room_bytes())
+    card_bytes = gpu.memory_bytes if gpu and not gpu.unified_memory else None
+    if job.spec.suite == "language":
+        tensors = _language_bytes(platform, job, gpu)
+    else:
+        activations = job.spec.bytes_per_sample * job.batch_size
+        if job.settings.precision != "float32":
+            activations //= 2
+        tensors = 4 * job.spec.parameters * WEIGHT_COPIES[job.spec.optimizer]
+        tensors += int(activations * CARD_ACTIVATION_SHARE) if card_bytes else activations
+    if card_bytes:
+        return Fit(tensors, card_bytes)
+    return Fit(RUNTIME_BYTES + tensors, platform.room_bytes())
+
+
+def _language_bytes(platform: Platform, job: Job, gpu: Gpu | None) -> int:
+    settings = job.settings
+    finetune = job.spec.finetune(
+        job.batch_size, job.sequence_length, settings.precision, settings.checkpointing
+    )
+    fused = job.backend != "mlx" and (not gpu or "fused_attention" in platform.gpu_features(gpu))
+    return finetune.memory_bytes(fused and settings.attention != "eager")

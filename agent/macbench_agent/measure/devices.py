@@ -1,10 +1,15 @@
-"""Which of the machine's devices a run measures."""
+"""Which of the machine's devices a run measures, and on which back end."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from macbench_shared.catalogue.backends import BACKENDS
-from macbench_shared.contract.machine import Fingerprint
+from macbench_agent.machine.doctor import gpus, installation
+from macbench_agent.machine.interpreter import Interpreter
+from macbench_agent.machine.platforms import Platform
+from macbench_shared.catalogue.backends import BACKENDS, DEFAULT_BACKEND, BackendSpec
+from macbench_shared.contract.machine import Fingerprint, Gpu
 from macbench_shared.errors import UserError
 
 
@@ -15,26 +20,125 @@ class Devices:
     notice: str | None = None
 
 
-def choose_devices(text: str | None, fingerprint: Fingerprint, backend: str) -> Devices:
-    gpus, os, spec = fingerprint.machine.gpus, fingerprint.system.os, BACKENDS[backend]
-    vendors = spec.gpu_vendors if os != "windows" or spec.gpu_on_windows else ()
-    usable = [index for index, gpu in enumerate(gpus) if gpu.vendor in vendors]
-    why = "No usable GPU was found"
-    if any(gpu.vendor != "other" for gpu in gpus):
-        why = f"{backend} cannot use this GPU on {os} (--backend torch can)"
-    if text is None:
-        if usable:
-            return Devices((usable[0], None))
-        return Devices((None,), f"{why}, so only the CPU is measured.")
+@dataclass(frozen=True)
+class Wanted:
+    """What the user asked for. None is left to us."""
+
+    backend: str | None = None
+    suites: Sequence[str] = ("classic",)
+    device: str | None = None
+
+
+class Merit(NamedTuple):
+    """How well a back end suits a run. Each field outweighs all that follow it."""
+
+    installed: bool
+    uses_device: bool
+    # The score and the main ranking are on the default back end.
+    is_default: bool
+    fastest: bool
+    earlier_in_catalogue: int
+
+
+def strongest_first(platform: Platform) -> list[int]:
+    """The places of the GPUs that some back end supports. The first card often drives a display."""
+    described = platform.fingerprint().machine.gpus
+
+    def strength(index: int) -> tuple[float, int]:
+        card = platform.card(index)
+        return card.strength if card else 0, described[index].memory_bytes or 0
+
+    supported = (index for index, gpu in enumerate(described) if gpu.vendor != "other")
+    return sorted(supported, key=strength, reverse=True)
+
+
+def target(platform: Platform, text: str | None) -> Gpu | None:
+    """The GPU that `--device` means, whichever back end can use it."""
+    described, order = platform.fingerprint().machine.gpus, strongest_first(platform)
+    kind, number = _parse(text or "gpu")
+    indexes = [index for index in order if kind == "gpu" and number in (None, index)]
+    return described[indexes[0]] if indexes else None
+
+
+def choose_backend(fingerprint: Fingerprint, suite: str, gpu: Gpu | None) -> str:
+    """The best installed one for this suite and device, or else the best one to install."""
+    able = (spec for spec in BACKENDS.values() if suite in spec.libraries)
+    return max(able, key=lambda spec: _merit(fingerprint, spec, suite, gpu)).id
+
+
+def choose_interpreter(
+    platform: Platform, interpreters: Sequence[Interpreter], wanted: Wanted
+) -> Interpreter:
+    """The first, unless it cannot do what is wanted and another environment does better."""
+    gpu = target(platform, wanted.device)
+
+    def merit(interpreter: Interpreter) -> Merit:
+        fingerprint, merits = platform.fingerprint(interpreter.software), []
+        for suite in wanted.suites:
+            spec = BACKENDS[wanted.backend or choose_backend(fingerprint, suite, gpu)]
+            merits.append(_merit(fingerprint, spec, suite, gpu))
+        return min(merits)
+
+    own = merit(interpreters[0])
+    if own.installed and own.uses_device:
+        return interpreters[0]
+    best = max(interpreters, key=merit)
+    return best if merit(best).installed and merit(best)[:2] > own[:2] else interpreters[0]
+
+
+def choose_devices(
+    text: str | None, platform: Platform, fingerprint: Fingerprint, backend: str
+) -> Devices:
+    kind, number = _parse(text or "gpu")
+    if kind == "cpu":
+        return Devices((None,))
+    described, spec = fingerprint.machine.gpus, BACKENDS[backend]
+    order = strongest_first(platform)
+    usable = [index for index in order if described[index].vendor in spec.gpu_vendors]
+    obstacles = {index: gpus.obstacle(fingerprint, spec, described[index]) for index in usable}
+    # A GPU that was asked for is tried, if that is possible at all. Loading a build that has no
+    # kernels for a card can take many minutes before it fails.
+    hopeless = ("native-windows",) if text else gpus.WRONG_BUILD
+    usable = [i for i, fault in obstacles.items() if not (fault and fault.code in hopeless)]
+    if not usable:
+        why, remedy = "No usable GPU was found", gpus.driver_fault(platform)
+        if order:
+            why, remedy = f"{backend} cannot use this GPU", obstacles.get(order[0])
+            why += "" if remedy else " (--backend torch can)"
+        if text:
+            raise UserError(
+                f"{why}. {remedy or 'Use --device cpu, or run `macbench-agent doctor`.'}"
+            )
+        return Devices((None,), f"{why}, so only the CPU is measured. {remedy or ''}".strip())
+    names = {index: f"gpu:{index} ({_name(described[index])})" for index in sorted(usable)}
+    if number is not None and number not in usable:
+        raise UserError(f"There is no gpu:{number}. This machine has {', '.join(names.values())}.")
+    index, notice = usable[0] if number is None else number, None
+    if number is None and len(order) > 1:
+        notice = (
+            f"Measuring {names[index]}, the strongest usable GPU. --device gpu:N picks another."
+        )
+    return Devices((index,) if text else (index, None), notice)
+
+
+def _parse(text: str) -> tuple[str, int | None]:
     choice = re.fullmatch(r"cpu|gpu(?::([0-9]{1,3}))?", text.strip().lower())
     if not choice:
         raise UserError(f"Unknown device {text[:40]!r}. Use cpu, gpu or gpu:N.")
-    if choice[0] == "cpu":
-        return Devices((None,))
-    if not usable:
-        raise UserError(f"{why}. Use --device cpu, or run `macbench-agent doctor`.")
-    index = int(choice[1] or usable[0])
-    if index not in usable:
-        known = ", ".join(f"gpu:{i} ({gpus[i].name})" for i in usable)
-        raise UserError(f"There is no gpu:{index}. This machine has {known}.")
-    return Devices((index,))
+    return choice[0][:3], int(choice[1]) if choice[1] else None
+
+
+def _name(gpu: Gpu) -> str:
+    return f"{gpu.name}, MIG {gpu.mig_profile}" if gpu.mig_profile else gpu.name
+
+
+def _merit(fingerprint: Fingerprint, spec: BackendSpec, suite: str, gpu: Gpu | None) -> Merit:
+    installed = bool(fingerprint.software and installation.has(fingerprint.software, spec, suite))
+    uses_device = gpu is None
+    if gpu and gpu.vendor in spec.gpu_vendors:
+        fault = gpus.obstacle(fingerprint, spec, gpu)
+        # What is not installed yet will come with its plug-in and libraries.
+        uses_device = not fault or (not installed and fault.code in gpus.MISSING_PART)
+    fastest = gpu is not None and gpu.vendor in spec.fastest_on
+    earlier = -list(BACKENDS).index(spec.id)
+    return Merit(installed, uses_device, spec.id == DEFAULT_BACKEND, fastest, earlier)

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import psutil
 
+from macbench_agent.machine import variables
 from macbench_agent.machine.conditions import Watch
 from macbench_agent.machine.interpreter import Interpreter
 from macbench_agent.machine.platforms import Platform
@@ -20,9 +21,10 @@ from macbench_agent.machine.platforms.nvidia import Card
 from macbench_agent.machine.redaction import redact
 from macbench_shared.analysis.flags import HEAVY_SWAP_BYTES
 from macbench_shared.catalogue.failures import symptom_in
-from macbench_shared.contract.job import Job
+from macbench_shared.contract.job import MAX_SAMPLES, Job
+from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
-from macbench_shared.contract.report import Check, Status, Trial
+from macbench_shared.contract.report import MAX_LOSSES, Check, Status, Trial
 
 Event = dict[str, Any]
 
@@ -30,6 +32,10 @@ LOOK_SECONDS = 0.25
 # A worker whose steps are slow may be silent for this many of them.
 PATIENCE_STEPS = 5
 STOP_SWAP_BYTES = 2 * HEAVY_SWAP_BYTES
+# Before sampling, a full machine pages idle programs out to make room. Only when swap has grown by
+# this share of its memory, and by this much, is that taken for a spiral.
+SPIRAL_MEMORY_SHARE = 0.5
+MIN_SPIRAL_BYTES = 4 * GIB
 
 
 @dataclass
@@ -63,6 +69,11 @@ class Outcome:
         fields = {name: self.facts[name] for name in Trial.model_fields if name in self.facts}
         if "check" in fields:
             fields["check"] = Check(**fields["check"])
+        if losses := fields.get("losses"):
+            count = min(len(losses), MAX_LOSSES)
+            spacing = (len(losses) - 1) / max(count - 1, 1)
+            fields["losses"] = [losses[round(place * spacing)] for place in range(count)]
+        fields |= {name: tuple(value) for name, value in fields.items() if type(value) is list}
         return Trial(**fields, warmup=tuple(self.warmup), samples=tuple(self.samples))
 
 
@@ -84,11 +95,10 @@ class Worker:
         job_file, events_file = (self.interpreter.scratch / name for name in ("job", "events"))
         job_file.write_text(job.to_json(), encoding="utf-8")
         events_file.write_bytes(b"")
-        variables = dict(self.interpreter.environment)
-        if card:
-            variables["CUDA_VISIBLE_DEVICES"] = card.selector
+        environment = self.interpreter.environment(own_model=bool(job.model))
         watch, started = Watch(self.platform, job.device, card), time.monotonic()
         with (
+            contextlib.closing(watch),
             self.log_file.open("ab", buffering=0) as log,
             self.log_file.open("rb") as native,
             events_file.open("rb") as events,
@@ -105,20 +115,24 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=variables,
+                env=environment | self.platform.worker_variables(card),
                 start_new_session=True,
             )
             try:
-                outcome = self._follow(worker, events, native, watch, listen, deadline)
+                outcome = self._follow(job, worker, events, native, watch, listen, deadline)
             finally:
                 _kill(worker)
-        outcome.facts.setdefault("peak_memory_bytes", watch.peak_memory_bytes)
+        peak = watch.peak_footprint_bytes or outcome.facts.get("peak_memory_bytes")
+        outcome.facts["peak_memory_bytes"] = peak or watch.peak_resident_bytes
+        outcome.facts["variables"] = variables.recorded(environment)
+        outcome.facts["swap_since_start_bytes"] = watch.swap_since_start_bytes
         outcome.facts["conditions"] = watch.conditions()
         outcome.facts["duration_seconds"] = time.monotonic() - started
         return outcome
 
     def _follow(
         self,
+        job: Job,
         worker: psutil.Popen,
         events: IO[bytes],
         native: IO[bytes],
@@ -129,6 +143,10 @@ class Worker:
         outcome, printed = Outcome(), ""
         # Counted in looks, so that time spent asleep is not taken for a hang.
         silence = longest_silence = 0.0
+        patience = self.timeout_seconds
+        if job.budget.sustain:
+            # Such a run stretches its samples, so that they are no more than a report holds.
+            patience += 2 * job.budget.sampling_seconds / MAX_SAMPLES
         while outcome.status is None:
             time.sleep(LOOK_SECONDS)
             silence += LOOK_SECONDS
@@ -150,14 +168,24 @@ class Worker:
                 break
             elif exit_code is not None:
                 outcome.end(*_death(exit_code, printed))
-            elif watch.swap_growth_bytes > STOP_SWAP_BYTES:
-                grown = watch.swap_growth_bytes / 2**30
-                outcome.end("swapping", f"Stopped when swap had grown by {grown:.1f} GB.")
+            elif spiral := self._spiral(watch):
+                outcome.end("swapping", spiral)
             elif time.monotonic() > deadline:
                 outcome.end("interrupted", "The time was up.")
-            elif silence > max(self.timeout_seconds, PATIENCE_STEPS * longest_silence):
+            elif silence > max(patience, PATIENCE_STEPS * longest_silence):
                 outcome.end("timed_out", f"No progress for {silence:.0f} s.")
         return outcome
+
+    def _spiral(self, watch: Watch) -> str | None:
+        """Why the worker must be stopped to keep the machine usable, if it must."""
+        memory = self.platform.fingerprint().machine.memory_bytes or 0
+        most = max(SPIRAL_MEMORY_SHARE * memory, MIN_SPIRAL_BYTES)
+        if watch.swap_while_sampling_bytes > STOP_SWAP_BYTES or watch.swap_since_start_bytes > most:
+            return f"Stopped when swap had grown by {watch.swap_since_start_bytes / GIB:.1f} GB."
+        # Such a worker can page in and out for ever, with the swap no longer growing.
+        if memory and (watch.peak_footprint_bytes or 0) > memory:
+            return f"Stopped when it needed more than the machine's {memory / GIB:.0f} GB."
+        return None
 
 
 def _whole_lines(events: IO[bytes]) -> list[Event]:

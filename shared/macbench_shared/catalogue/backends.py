@@ -1,5 +1,7 @@
 """The back ends. A new one is a row here and a module in the worker. Standard library only."""
 
+import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -16,6 +18,21 @@ class Library:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CudaBuild:
+    """One published build of a framework, and the cards that it has kernels for."""
+
+    title: str
+    least_capability: float
+    below_capability: float = math.inf
+    least_driver: int
+    on_arm: bool = True
+    # What follows "+" in its version, which is also uv's name for it.
+    tag: str | None = None
+    # Distributions that show this build to be the installed one, where its version has no tag.
+    libraries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class BackendSpec:
     id: str
     title: str
@@ -28,6 +45,15 @@ class BackendSpec:
     extra: str
     gpu_vendors: tuple[str, ...] = ()
     gpu_on_windows: bool = False
+    # The vendors on whose GPUs it is the first choice, where the default back end cannot run.
+    fastest_on: tuple[str, ...] = ()
+    # The least macOS on Apple Silicon, and its own least release that computes rightly there.
+    least_macos: str = "0"
+    least_release_on_metal: str = "0"
+    # The one that a plain install brings comes first.
+    cuda_builds: tuple[CudaBuild, ...] = ()
+    # It needs one of these distributions to use a card.
+    cuda_packages: tuple[str, ...] = ()
     # Plug-ins that drive an Apple GPU for it, each with the release that ranks by default.
     plugins: Mapping[str, str] = field(default_factory=dict)
     # What to do when it does not see a GPU that the system has.
@@ -37,6 +63,10 @@ class BackendSpec:
     settings: Mapping[str, str] = field(default_factory=dict)
     # The first version of the report format that knows it.
     schema_version: int = 1
+
+    @property
+    def install_command(self) -> str:
+        return "make install" if self.id == DEFAULT_BACKEND else f"make {self.id}"
 
 
 def _keras(backend: str, *companions: str) -> Library:
@@ -50,6 +80,9 @@ BACKENDS = {spec.id: spec for spec in (
         distributions=("tensorflow", "tensorflow-cpu", "tensorflow-macos", "tf-nightly"),
         libraries={"classic": _keras("tensorflow")}, gpu_vendors=("apple", "nvidia"),
         plugins={"tensorflow-metal": "1.2", "metal-pluggable-device": ""},
+        least_macos="12.1", cuda_packages=("nvidia-cudnn-cu12",),
+        cuda_builds=(CudaBuild(title="CUDA 12.5", least_capability=6.0, below_capability=10.0,
+                               least_driver=525, on_arm=False),),
         settings={
             "onednn": 'os.environ["TF_ENABLE_ONEDNN_OPTS"] = "{:d}"  # before importing Keras',
             "tf32": "tf.config.experimental.enable_tensor_float_32_execution({})",
@@ -67,8 +100,17 @@ BACKENDS = {spec.id: spec for spec in (
             "language": Library(("transformers", "peft"), "5.27", "macbench_workloads.torch"),
         },
         gpu_vendors=("apple", "nvidia"), gpu_on_windows=True,
-        gpu_remedy="This is probably a CPU build, or the driver is too old for it: run the command "
-        "that pytorch.org/get-started gives for your CUDA release, or add --device cpu.",
+        fastest_on=("nvidia",), least_macos="14.0", least_release_on_metal="2.14",
+        # From PyTorch's RELEASE.md. The last build for CUDA 12.8 is of release 2.11.
+        cuda_builds=(
+            CudaBuild(title="CUDA 13", tag="cu130", least_capability=7.5, least_driver=580,
+                      libraries=("nvidia-cudnn-cu13",)),
+            CudaBuild(title="CUDA 12.6", tag="cu126", least_capability=5.0, below_capability=10.0,
+                      least_driver=525),
+            CudaBuild(title="CUDA 12.8", tag="cu128", least_capability=7.5, least_driver=570),
+        ),
+        gpu_remedy="PyTorch needs a build that suits the card and its driver. In the macbench "
+        "checkout, run `make torch`; on Windows, the command that pytorch.org/get-started gives.",
         settings={
             "tf32": "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {}",
             "intra_op_threads": "torch.set_num_threads({})",
@@ -81,7 +123,8 @@ BACKENDS = {spec.id: spec for spec in (
     BackendSpec(
         id="jax", title="JAX", distributions=("jaxlib",), release="0.10", extra="jax",
         libraries={"classic": _keras("jax")}, gpu_vendors=("nvidia",),
-        gpu_remedy="JAX needs its CUDA plug-in: run `make jax`, or "
+        cuda_packages=("jax-cuda12-plugin", "jax-cuda13-plugin"),
+        gpu_remedy="JAX needs its CUDA plug-in. In the macbench checkout, run `make jax`, or "
         "`pip install 'jax[cuda12]~=0.10.0'`.",
         settings={"tf32": 'jax.config.update("jax_default_matmul_precision", "tensorfloat32")',
                   "steps_per_call": ""},
@@ -92,9 +135,9 @@ BACKENDS = {spec.id: spec for spec in (
             "classic": _keras("mlx", "keras-mlx"),
             "language": Library(("mlx-lm",), "0.32", "macbench_workloads.mlx"),
         },
-        gpu_vendors=("apple",),
-        gpu_remedy="MLX needs macOS 14 and an arm64 Python: run "
-        "`arch -arm64 make install EXTRAS=mlx`.",
+        gpu_vendors=("apple",), fastest_on=("apple",), least_macos="14.0",
+        gpu_remedy="MLX needs an arm64 Python. In the macbench checkout, run "
+        "`arch -arm64 make mlx`.",
         settings={
             "tf32": 'os.environ["MLX_ENABLE_TF32"] = "{:d}"  # before importing MLX',
             "checkpointing": "arguments = TrainingArgs(grad_checkpoint={})",
@@ -108,3 +151,8 @@ DEFAULT_BACKEND = "tensorflow"
 def release_of(version: str) -> str:
     """`2.19.1` is release `2.19`."""
     return ".".join(version.split(".")[:2])
+
+
+def numbers_of(version: str) -> list[int]:
+    """A release as numbers that compare: `14` and `14.0.1` are both [14, 0]."""
+    return [*map(int, re.findall(r"[0-9]+", version)), 0, 0][:2]

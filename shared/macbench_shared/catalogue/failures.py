@@ -51,10 +51,25 @@ SYMPTOMS = (
     Symptom(_METAL, "gpu_error", "A Metal command buffer failed.", "Restart the Mac.", fatal=True),
     Symptom(
         r"MemoryError|ResourceExhausted|RESOURCE_EXHAUSTED|out of memory|can't allocate memory"
-        r"|bad_alloc|ALLOC_FAILED|\[metal::malloc\]",
+        r"|bad_alloc|ALLOC_FAILED|\[metal::malloc\]|Invalid buffer size"
+        # What TensorFlow says when a GPU has no room for a tensor that is copied to it.
+        r"|Dst tensor is not initialized",
         "out_of_memory",
         "An allocation failed.",
         _SMALLER,
+    ),
+    Symptom(
+        r"no kernel image is available|CUDA_ERROR_(INVALID_PTX|NO_BINARY_FOR_GPU)",
+        "gpu_unavailable",
+        "This build of the framework has no kernels for this card.",
+        "`macbench-agent doctor` names one that has.",
+    ),
+    Symptom(
+        r"Driver/library version mismatch|CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"
+        r"|unsupported display driver / cuda driver combination",
+        "gpu_unavailable",
+        "NVIDIA's driver was upgraded, and the old one is still loaded.",
+        "Restart the machine.",
     ),
 )
 

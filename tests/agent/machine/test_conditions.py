@@ -4,7 +4,6 @@ import psutil
 import pytest
 
 from macbench_agent.machine import conditions, lock
-from macbench_shared.contract.machine import Machine
 from tests.pretend import PretendPlatform
 
 
@@ -24,9 +23,19 @@ def test_when_idle_waits_for_mains_power_and_a_quiet_processor(monkeypatch):
     platform = PretendPlatform(
         power_state=lambda: (mains.pop(0), None), cpu_load=lambda: loads.pop(0)
     )
-    lock.wait_until_idle(platform, Machine(), math.inf, told.append)
+    lock.wait_until_idle(platform, None, math.inf, told.append)
     assert loads == []
     assert ["battery" in told[0], "CPU" in told[1]] == [True, True]
+
+
+def test_when_idle_waits_for_the_gpu_only_if_it_is_to_be_used(monkeypatch):
+    monkeypatch.setattr(lock, "LOOK_AGAIN_SECONDS", 0)
+    loads, told = [0.9, 0, 0.9, *[0] * lock.QUIET_LOOKS], []
+    platform = PretendPlatform(gpu_load=lambda _: loads.pop(0))
+    lock.wait_until_idle(platform, None, math.inf, told.append)
+    assert told == []
+    lock.wait_until_idle(platform, 0, math.inf, told.append)
+    assert (loads, ["GPU" in line for line in told]) == ([], [True])
 
 
 def test_a_second_run_waits_for_the_first_until_its_time_limit():

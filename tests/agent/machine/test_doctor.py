@@ -1,83 +1,154 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from macbench_agent.machine import doctor
-from macbench_agent.machine.doctor import Trouble
-from macbench_agent.measure.devices import choose_devices
-from macbench_shared.contract.machine import Fingerprint, Gpu, Machine, Software, System
+from macbench_agent.machine.doctor.imports import Trouble
+from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.contract.machine import Gpu, Software
+from macbench_shared.contract.report import Case
 from macbench_shared.errors import UserError
 from tests.pretend import PretendPlatform
 from tests.programs import agent, printed
 
+MAKEFILE = (Path(__file__).parents[3] / "Makefile").read_text()
 STOCK = {"tensorflow": "2.19.1", "keras": "3.16.0"}
 METAL = STOCK | {"tensorflow-metal": "1.2.0"}
 CUDA = STOCK | {"nvidia-cudnn-cu12": "9.3"}
 DATA = STOCK | {"tensorflow-datasets": "4.9.10", "protobuf": "5.29.6"}
-APPLE = Gpu(name="Apple M4", vendor="apple")
+TORCH = {"torch": "2.14.1", "keras": "3.16.0", "transformers": "5.27.1", "peft": "0.22.0"}
+TORCH_CUDA = TORCH | {"nvidia-cudnn-cu13": "9.24"}
+MLX = {"mlx": "0.32.5", "mlx-lm": "0.32.2", "keras": "3.16.0", "keras-mlx": "3.16.0"}
+APPLE = Gpu(name="Apple M4", vendor="apple", unified_memory=True)
 CARD = Gpu(name="RTX 4090", vendor="nvidia", compute_capability="8.9")
 NEW_CARD = Gpu(name="RTX 5090", vendor="nvidia", compute_capability="12.0")
+OLD_CARD = Gpu(name="GTX 1080 Ti", vendor="nvidia", compute_capability="6.1")
+KEPLER = Gpu(name="GT 710", vendor="nvidia", compute_capability="3.5")
 
 
-def setup(packages, gpu=None, os="macos", python="3.12.1", rosetta=False, builds=()):
-    return Fingerprint(
-        machine=Machine(gpus=(gpu,) if gpu else (), rosetta=rosetta),
-        system=System(os=os, nvidia_driver="580"),
-        software=Software(python=python, packages=packages, other_builds=builds),
-    )
+def mac(version="15.5", **more):
+    answers = {"gpus": [APPLE], "architecture": "arm64"} | more
+    return PretendPlatform(os="macos", os_version=version, **answers)
+
+
+def pc(*gpus, driver="580.95", **more):
+    return PretendPlatform(gpus=gpus, driver=driver, **more)
+
+
+def software(packages, python="3.12.1", builds=()):
+    return Software(python=python, packages=packages, other_builds=builds)
+
+
+def setup(packages, gpu, os="linux"):
+    return pc(gpu, os=os).fingerprint(software(packages))
+
+
+def problems(platform, *environments, **trouble):
+    findings = doctor.diagnose(platform, list(map(software, environments)), Trouble(**trouble))
+    return [finding for finding in findings if finding.level == "problem"]
 
 
 @pytest.mark.parametrize(
-    ("found", "code", "remedy"),
+    ("platform", "packages", "code", "words"),
     [
-        (setup(METAL | {"tensorflow": "2.22.0"}, APPLE), "metal-mismatch", "tensorflow==2.19.1"),
-        (setup({}, python="3.13.0"), "python", "Python 3.12"),
-        (setup(STOCK, rosetta=True), "rosetta", "arch -arm64"),
-        (setup(STOCK, APPLE), "no-metal", "tensorflow-metal==1.2.0"),
-        (setup(STOCK, CARD, "linux"), "no-cuda", "and-cuda"),
-        (setup(CUDA | {"nvidia-cudnn-cu13": "9.20"}, CARD, "linux"), "two-cudas", "install torch"),
-        (setup(CUDA, NEW_CARD, "linux"), "card-too-new", "--backend torch"),
-        (setup(STOCK, CARD, "windows"), "native-windows", "wsl --install"),
-        (setup(DATA | {"tensorflow-metadata": "1.21.0"}), "datasets-protobuf", "<1.18"),
-        (setup(DATA), "datasets-resources", "importlib_resources"),
-        (setup(STOCK, builds=("tensorflow",)), "other-build", "make install"),
+        (mac(), METAL | {"tensorflow": "2.22.0"}, "metal-mismatch", "tensorflow==2.19.1"),
+        (mac(), STOCK, "no-metal", "tensorflow-metal==1.2.0"),
+        (mac("12.0.1"), METAL, "old-macos", "macOS 12.1"),
+        (mac("13.7"), MLX, "old-macos", "MLX needs macOS 14"),
+        (mac(), TORCH | {"torch": "2.13.0"}, "wrong-on-metal", "Macs need 2.14"),
+        (pc(CARD), STOCK, "no-cuda", "and-cuda"),
+        (pc(CARD), CUDA | {"nvidia-cudnn-cu13": "9.20"}, "two-cudas", "install torch"),
+        (pc(CARD), TORCH | {"torch": "2.13.0+cpu"}, "cpu-build", "make torch"),
+        (pc(CARD), {"jaxlib": "0.10.1", "keras": "3.16.0"}, "no-cuda", "make jax"),
+        (pc(NEW_CARD), CUDA, "card-too-new", "CUDA 13 works"),
+        (pc(NEW_CARD, driver="570.86"), CUDA, "card-too-new", "CUDA 12.8 works"),
+        (pc(CARD, architecture="aarch64"), STOCK, "no-arm-build", "make torch"),
+        (pc(OLD_CARD), TORCH_CUDA, "card-too-old", "CUDA 12.6 works"),
+        (pc(CARD, driver="550.54"), TORCH_CUDA, "old-driver", "CUDA 12.6 works"),
+        (pc(CARD, driver="470.1"), CUDA, "old-driver", "Upgrade the driver"),
+        (pc(KEPLER), CUDA, "card-too-old", "--device cpu"),
+        (pc(CARD, os="windows"), STOCK, "native-windows", "wsl --install"),
+        (pc(), DATA | {"tensorflow-metadata": "1.21.0"}, "datasets-protobuf", "<1.18"),
+        (pc(), DATA, "datasets-resources", "importlib_resources"),
     ],
 )
-def test_each_broken_set_up_gets_its_remedy(found, code, remedy):
-    first = doctor.diagnose(PretendPlatform(), found, Trouble())[0]
-    assert (first.code, remedy in first.remedy) == (code, True)
+def test_each_broken_set_up_gets_its_remedy(platform, packages, code, words):
+    first = problems(platform, packages)[0]
+    assert (first.code, words in str(first)) == (code, True)
+    targets = " ".join(re.findall(r"^\.PHONY: (.*)", MAKEFILE, re.MULTILINE)).split()
+    for named in re.findall(r"\bmake ([a-z -]+)", first.remedy):
+        assert set(named.split()) <= set(targets)
 
 
-@pytest.mark.parametrize("found", [setup(METAL, APPLE), setup(CUDA, CARD, "linux")])
-def test_a_healthy_set_up_has_findings_only_if_the_import_shows_them(found):
-    assert doctor.diagnose(PretendPlatform(), found, Trouble(gpus=1)) == []
-    seen = doctor.diagnose(
-        PretendPlatform(),
-        found,
-        Trouble(gpus=0, log="To enable the following instructions: AVX2 FMA, in other operations"),
-    )
+def test_a_python_without_wheels_and_a_build_of_ones_own_are_named():
+    (python,) = doctor.diagnose(pc(), [software({}, "3.13.0")], Trouble())
+    (build,) = doctor.diagnose(pc(), [software(STOCK, builds=("tensorflow",))], Trouble())
+    assert (python.code, build.code, build.level) == ("python", "other-build", "note")
+
+
+@pytest.mark.parametrize(("platform", "packages"), [(mac(), METAL), (pc(CARD), CUDA)])
+def test_a_healthy_set_up_has_findings_only_if_the_import_shows_them(platform, packages):
+    assert doctor.diagnose(platform, [software(packages)], Trouble(gpus=1)) == []
+    trouble = Trouble(gpus=0, log="To enable the following instructions: AVX2 FMA, in other")
+    seen = doctor.diagnose(platform, [software(packages)], trouble)
     assert [finding.code for finding in seen] == ["gpu-unseen", "unused-instructions"]
 
 
-def test_a_device_that_a_back_end_cannot_use_is_one_line():
-    with pytest.raises(UserError, match=r"jax cannot use this GPU.*--backend torch"):
-        choose_devices("gpu", setup(METAL, APPLE), "jax")
-    assert choose_devices(None, setup(METAL, APPLE), "tensorflow").indexes == (0, None)
+@pytest.mark.parametrize(
+    ("platform", "environments", "gpus"),
+    [
+        # NVIDIA's own containers, then TensorFlow's, which keep CUDA outside Python.
+        (pc(NEW_CARD), [DATA | {"tensorflow": "2.17.0+nv25.2"}], 1),
+        (pc(NEW_CARD, architecture="aarch64"), [{"torch": "2.9.0a0+145a3a7bda.nv25.10"}], None),
+        (pc(CARD), [STOCK], 1),
+        # As `make run` leaves them.
+        (pc(NEW_CARD), [STOCK, TORCH_CUDA], 0),
+        (pc(OLD_CARD), [CUDA, TORCH | {"torch": "2.14.1+cu126"}], 1),
+        (pc(KEPLER, CARD), [CUDA], 1),
+        (mac("13.7"), [METAL], 1),
+    ],
+)
+def test_a_set_up_that_uses_its_gpu_has_no_problem(platform, environments, gpus):
+    assert problems(platform, *environments, gpus=gpus) == []
+
+
+def test_the_least_macos_of_each_back_end_is_named():
+    notes = " ".join(map(str, doctor.diagnose(mac("13.7"), [software(METAL)], Trouble())))
+    assert ("PyTorch needs macOS 14" in notes, "MLX needs macOS 14" in notes) == (True, True)
+    with pytest.raises(UserError, match="MLX needs macOS 14"):
+        doctor.require(mac("13.7").fingerprint(software(METAL)), "mlx", "language")
+    assert all(f"macOS {BACKENDS[b].least_macos}" in MAKEFILE for b in ("tensorflow", "mlx"))
+
+
+def test_a_back_end_is_refused_for_a_suite_that_it_does_not_run():
+    with pytest.raises(UserError, match="give torch or mlx"):
+        doctor.require(pc().fingerprint(software(STOCK)), "tensorflow", "language")
+
+
+def test_a_failure_on_a_pascal_card_names_the_cause_and_a_build_that_works():
+    case = Case(workload="vgg16", device="gpu", gpu_index=1, backend="torch", batch_size=1)
+    platform = pc(CARD, OLD_CARD)
+    fingerprint = platform.fingerprint(software(TORCH_CUDA))
+    cause = doctor.explain_failure(platform, fingerprint, case, "gpu_unavailable")
+    assert re.search("no kernels for GTX 1080 Ti.*CUDA 12.6 works.*make torch", cause)
+    on_the_other = case.model_copy(update={"gpu_index": 0})
+    assert doctor.explain_failure(platform, fingerprint, on_the_other, "crashed") is None
 
 
 @pytest.mark.command
 def test_doctor_works_when_tensorflow_kills_python(tmp_path):
     (tmp_path / "keras.py").write_text("import os; os.write(2, b'bad /opt/lib.so'); os._exit(7)")
-    findings = printed(agent("doctor", "--json", PYTHONPATH=tmp_path, code=1))
-    assert "ended Python (code 7) bad <path>" in findings[0]["message"]
+    ended = agent("doctor", "--json", "--python", sys.executable, PYTHONPATH=tmp_path, code=1)
+    assert "ended Python (code 7) bad <path>" in printed(ended)[0]["message"]
 
 
 @pytest.mark.command
 def test_an_environment_without_the_framework_is_explained(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     bare = ("--python", tmp_path / "bare/bin/python")
-    assert "TensorFlow is not installed" in agent("doctor", *bare, code=1).stdout
-    for backend, extra in (("tensorflow", "agent"), ("jax", "jax")):
-        (line,) = agent("run", "--backend", backend, *bare, code=1).stderr.splitlines()
-        assert f"pip install '.[{extra}]'" in line
+    assert f"`{bare[1]} -m pip install '.[agent]'`" in agent("doctor", *bare, code=1).stdout
+    (line,) = agent("run", "--backend", "jax", *bare, code=1).stderr.splitlines()
+    assert "`make jax` or `pip install '.[jax]'`" in line

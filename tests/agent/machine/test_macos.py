@@ -1,8 +1,10 @@
 """The fixtures written here are synthetic. Real Macs' captures are not part of the project."""
 
+import contextlib
+import ctypes
 import json
 import re
-import sys
+import struct
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from macbench_agent.machine import captures
 from macbench_agent.machine.platforms import macos
 from macbench_agent.machine.platforms.macos import parsing
+from macbench_agent.machine.platforms.macos.power import ChipMeter
 from macbench_agent.machine.platforms.shell import text_of
 from macbench_shared.contract.machine import GIB
 
@@ -89,10 +92,41 @@ def test_a_macs_power_state_is_read_or_stays_unknown():
     assert (parsing.on_mains({}), parsing.low_power_mode({}), parsing.gpu_load({})) == (None,) * 3
 
 
-@pytest.mark.parametrize(("cpu", "gpu", "joules"), [(2000, 5000, 8.0), (0, 5000, None)])
-def test_apples_energy_is_unknown_when_a_part_reads_zero(monkeypatch, cpu, gpu, joules):
-    used = SimpleNamespace(cpu_total_mj=cpu, gpu_mj=gpu, dram_mj=1000)
-    monitor = SimpleNamespace(begin_window=lambda _: None, end_window=lambda _: used)
-    zeus = SimpleNamespace(AppleEnergyMonitor=lambda: monitor)
-    monkeypatch.setitem(sys.modules, "zeus_apple_silicon", zeus)
-    assert macos.MacOS().energy_meter("gpu", None)() == joules
+ZEUS = """
+import os, signal, types
+class AppleEnergyMonitor:
+    def begin_window(self, name): {begin}
+    def end_window(self, name):
+        return types.SimpleNamespace(cpu_total_mj={cpu}, gpu_mj=5000, dram_mj=None)
+"""
+
+
+@pytest.mark.command
+@pytest.mark.parametrize(
+    ("begin", "cpu", "known"),
+    [
+        ("pass", 2000, True),
+        ("pass", 0, False),
+        ("raise ValueError('unknown unit')", 2000, False),
+        ("os.kill(os.getpid(), signal.SIGKILL)", 2000, False),
+    ],
+)
+def test_power_is_unknown_if_its_library_fails_or_a_part_reads_zero(
+    tmp_path, monkeypatch, begin, cpu, known
+):
+    (tmp_path / "zeus_apple_silicon.py").write_text(ZEUS.format(begin=begin, cpu=cpu))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with contextlib.closing(ChipMeter("gpu")) as meter:
+        meter.start()
+        assert (meter.watts() is not None) == known
+
+
+def test_the_footprint_is_read_from_its_place_in_the_systems_record():
+    def proc_pid_rusage(pid, flavor, usage):
+        # After the 16 bytes of a UUID, ri_lifetime_max_phys_footprint is the 29th of 35 fields.
+        ctypes.memmove(usage, bytes(16) + struct.pack("35Q", *range(1, 36)), 296)
+        return 0 if (pid, flavor, ctypes.sizeof(usage)) == (7, 4, 296) else -1
+
+    mac = macos.MacOS()
+    mac.system = SimpleNamespace(proc_pid_rusage=proc_pid_rusage)
+    assert (mac.peak_footprint_bytes(7), mac.peak_footprint_bytes(8)) == (29, None)

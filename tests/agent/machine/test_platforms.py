@@ -1,6 +1,7 @@
 import getpass
 import hashlib
 import json
+import os
 import platform
 import re
 from pathlib import Path
@@ -14,6 +15,7 @@ from macbench_shared.errors import UserError
 from tests.pretend import PretendLinux, lay_out
 from tests.programs import agent, printed
 
+ARM = {"arch": "ARM_8", "flags": ["fp", "asimd"]}
 linux_only = pytest.mark.skipif(platform.system() != "Linux", reason="asks for the affinity")
 
 
@@ -37,6 +39,54 @@ def test_wsl2_on_a_hybrid_laptop_in_a_limited_group(tmp_path):
     assert (wsl.fingerprint().system.os, machine.form, machine.virtual) == ("wsl2", "laptop", False)
     assert machine.cpu_tiers == {"performance": 1, "efficiency": 2}
     assert (machine.chip, wsl.has_bfloat16, wsl.room_bytes()) == ("Core i7", True, 1000)
+
+
+@linux_only
+def test_linux_machines_that_the_first_release_misread(shared):
+    def machine(name):
+        return PretendLinux(shared / "cases/linux" / name, processor=ARM)
+
+    guest = machine("arm-vm").fingerprint().machine
+    assert (guest.chip, guest.virtual, guest.form) == ("Neoverse-N1", True, None)
+    assert machine("clusters").fingerprint().machine.chip == "Cortex-X3 + A710 + A510"
+    assert machine("battery").power_state()[0] is False
+    assert machine("battery").fingerprint().machine.form == "laptop"
+    assert machine("cgroup-v1").room_bytes() == 300_000_000
+    assert machine("cgroup-v1").fingerprint().machine.cpu_limit == (
+        1 if os.cpu_count() > 1 else None
+    )
+
+
+@linux_only
+@pytest.mark.parametrize(("product", "virtual"), [("m6g.large", True), ("m6g.metal", False)])
+def test_an_arm_cloud_machine_with_cores_that_lscpu_cannot_name(tmp_path, product, virtual):
+    core = "CPU implementer\t: 0x41\nCPU variant\t: 0x0\nCPU part\t: {}\n\n"
+    files = {
+        "lscpu.txt": "Model name:   -\nBIOS Model name: x\nModel name:   -",
+        "proc/cpuinfo": core.format("0xd87") * 2 + core.format("0xd8e"),
+        "sys/class/dmi/id/sys_vendor": "Amazon EC2",
+        "sys/class/dmi/id/product_name": product,
+    }
+    machine = PretendLinux(lay_out(tmp_path, files), processor=ARM).fingerprint().machine
+    assert (machine.chip, machine.virtual) == ("Arm part 0x41:0xd8e + 0x41:0xd87", virtual)
+
+
+@pytest.mark.parametrize(
+    ("supplies", "on_mains"),
+    [
+        ({"mouse": "type=Battery scope=Device status=Discharging"}, None),
+        ({"CMB0": "type=Battery status=Discharging"}, False),
+        ({"BAT0": "type=Battery status=Unknown", "ADP1": "type=Mains online=0"}, False),
+        # A battery that is being held at 80% discharges with the plug in.
+        ({"BAT0": "type=Battery status=Discharging", "ucsi": "type=USB online=1"}, True),
+        ({"BAT0": "type=Battery status=Full"}, True),
+    ],
+)
+def test_only_the_machines_own_battery_counts_whatever_its_name(tmp_path, supplies, on_mains):
+    for name, facts in supplies.items():
+        folder = tmp_path / "sys/class/power_supply" / name
+        lay_out(folder, dict(fact.split("=") for fact in facts.split()))
+    assert PretendLinux(tmp_path).power_state() == (on_mains, None)
 
 
 def test_windows_is_read_from_its_registry():

@@ -1,21 +1,24 @@
 """How the agent follows a worker. A short script stands in for one, so no framework loads."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from macbench_agent.machine.interpreter import Interpreter
+from macbench_agent.measure import worker
 from macbench_agent.measure.worker import Worker
-from macbench_shared.contract.job import Job
+from macbench_shared.contract.job import Budget, Job
 from macbench_shared.contract.machine import GIB
 from tests.pretend import PretendPlatform
 
 pytestmark = pytest.mark.command
+JOB = Job("cifar10-cnn", 2)
 PRELUDE = """
-import os, sys, time, pathlib
-from macbench_workloads.events import Events
-send = Events(pathlib.Path(sys.argv[2])).send
+import json, os, sys, time
+def send(event, **fields):
+    with open(sys.argv[2], "a") as file:
+        print(json.dumps({"event": event, **fields}), file=file)
 """
 
 
@@ -30,15 +33,104 @@ class Scripted(Interpreter):
 
 
 @pytest.fixture
-def follow(tmp_path):
-    def run(script, **answers):
+def follow(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "LOOK_SECONDS", 0.02)
+
+    def run(script, job=JOB, timeout=120, listen=lambda _: None, **answers):
         platform, interpreter = PretendPlatform(**answers), Scripted(tmp_path, script=script)
-        return Worker(platform, interpreter, tmp_path / "log", 120).run(Job("cifar10-cnn", 2))
+        return Worker(platform, interpreter, tmp_path / "log", timeout).run(job, listen=listen)
 
     return run
 
 
-def test_heavy_swapping_stops_the_worker(follow):
-    used = (size * GIB for size in range(100))
-    outcome = follow("time.sleep(60)", swap_bytes=lambda: next(used))
-    assert (outcome.status, outcome.trial().conditions.swap_growth_bytes) == ("swapping", 3 * GIB)
+def aborting(text):
+    return f"os.write(2, {text!r}.encode()); os._exit(134)"
+
+
+def raising(text):
+    """Through the real worker's own handling of an exception."""
+    return (
+        "from macbench_workloads import worker\n"
+        f"def fail(*_): raise RuntimeError({text!r})\n"
+        "worker._work = fail; worker.main()"
+    )
+
+
+METAL = "libc++abi: terminating: [METAL] Command buffer execution failed: "
+
+
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [
+        (aborting(METAL + "Insufficient Memory (00000008:kIOGPUCommand…)"), "out_of_memory"),
+        (aborting(METAL + "Internal Error (0000000e:Internal Error)"), "gpu_error"),
+        (aborting("Segmentation fault"), "crashed"),
+        (raising("Invalid buffer size: 9.00 GB"), "out_of_memory"),
+        (raising("Failed copying input tensor: Dst tensor is not initialized."), "out_of_memory"),
+        (raising("CUDA error: no kernel image is available for execution"), "gpu_unavailable"),
+        # Frameworks warn of a failed allocation and recover.
+        ("print('out of memory', flush=True); time.sleep(0.1); send('done')", "ok"),
+    ],
+    ids=range(7),
+)
+def test_a_frameworks_own_words_give_the_status(follow, script, status):
+    assert follow(script).status == status
+
+
+@pytest.mark.parametrize(
+    ("loading", "sampling", "status"), [(3, 0, "ok"), (3, 3, "swapping"), (9, 0, "swapping")]
+)
+def test_swap_is_judged_while_sampling_but_a_spiral_is_stopped(follow, loading, sampling, status):
+    used = [5 * GIB]
+
+    def page_out(event):
+        used[0] += {"built": loading, "sample": sampling}.get(event["event"], 0) * GIB
+
+    script = "send('built'); time.sleep(0.2); send('sampling'); send('sample', steps=1, seconds=1)"
+    script += "; time.sleep(60)" if status == "swapping" else "; send('measured'); send('done')"
+    outcome = follow(script, listen=page_out, swap_bytes=lambda: used[0])
+    assert (outcome.status, outcome.trial().conditions.swap_growth_bytes) == (
+        status,
+        sampling * GIB,
+    )
+
+
+def test_the_footprint_is_the_peak_and_may_not_pass_the_machines_memory(follow):
+    script = "send('measured', peak_memory_bytes=1); send('done')"
+    assert follow(script, peak_footprint_bytes=lambda _: GIB).trial().peak_memory_bytes == GIB
+    assert follow("time.sleep(60)", peak_footprint_bytes=lambda _: 17 * GIB).status == "swapping"
+
+
+def test_no_sensor_can_end_a_run(follow):
+    def broken(*_):
+        raise ValueError("unknown unit")
+
+    sensors = [
+        "power_state",
+        "power_meter",
+        "thermal",
+        "gpu_load",
+        "swap_bytes",
+        "peak_footprint_bytes",
+    ]
+    script = "send('sampling'); time.sleep(0.5); send('measured'); send('done')"
+    outcome = follow(script, replace(JOB, device="gpu"), **dict.fromkeys(sensors, broken))
+    assert (outcome.status, outcome.trial().conditions.on_mains) == ("ok", None)
+
+
+def test_a_day_long_run_has_time_for_its_long_samples(follow):
+    script, day = "time.sleep(0.3); send('done')", Budget(sampling_seconds=86400, sustain=True)
+    assert follow("time.sleep(60)", timeout=0.05).status == "timed_out"
+    assert follow(script, replace(JOB, budget=day), timeout=0.05).status == "ok"
+
+
+def test_a_worker_gets_only_allowed_settings_and_they_are_recorded(follow, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("PYTORCH_MPS_FAST_MATH", "1")
+    outcome = follow("send('built', names=list(os.environ), losses=[*range(99)]); send('done')")
+    assert {"OMP_NUM_THREADS", "PYTORCH_MPS_FAST_MATH"} & set(outcome.facts["names"]) == {
+        "OMP_NUM_THREADS"
+    }
+    assert outcome.facts["variables"]["OMP_NUM_THREADS"] == "1"
+    losses = outcome.trial().losses
+    assert (len(losses), losses[0], losses[-1]) == (20, 0, 98)

@@ -8,19 +8,25 @@ import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import psutil
 
 from macbench_agent.machine.platforms import shell
-from macbench_agent.machine.platforms.nvidia import Card, Driver
+from macbench_agent.machine.platforms.nvidia import Card, CardMeter, Driver
 from macbench_shared.contract.machine import Fingerprint, Gpu, Software
 from macbench_shared.contract.report import Thermal
 
-# The joules used since the meter was made, if known.
-EnergyMeter = Callable[[], float | None]
+
+class PowerMeter(Protocol):
+    """The mean power from `start` to `watts`. It gets a `look` now and then in between."""
+
+    def start(self) -> None: ...
+    def look(self) -> None: ...
+    def watts(self) -> float | None: ...
+    def close(self) -> None: ...
 
 
 class Platform(ABC):
@@ -31,11 +37,13 @@ class Platform(ABC):
     # Keeps the machine awake for as long as the command that follows it runs.
     awake_command: tuple[str, ...]
     output_of = staticmethod(shell.output_of)
+    memory = staticmethod(psutil.virtual_memory)
     # A clock that goes on while the machine sleeps.
     now = staticmethod(time.time)
 
     @abstractmethod
-    def fingerprint(self, software: Software | None = None) -> Fingerprint: ...
+    def describe(self) -> Fingerprint:
+        """The machine and its system."""
 
     @abstractmethod
     def hardware_identity(self) -> str:
@@ -44,6 +52,13 @@ class Platform(ABC):
     @abstractmethod
     def power_state(self) -> tuple[bool | None, bool | None]:
         """Whether the machine is on mains power, and whether it is in a low-power mode."""
+
+    def fingerprint(self, software: Software | None = None) -> Fingerprint:
+        return self._described.model_copy(update={"software": software})
+
+    @cached_property
+    def _described(self) -> Fingerprint:
+        return self.describe()
 
     @cached_property
     def local_name(self) -> str:
@@ -72,14 +87,28 @@ class Platform(ABC):
     def has_driverless_card(self) -> bool:
         return False
 
+    def worker_variables(self, card: Card | None) -> dict[str, str]:
+        """TensorFlow and JAX would take nearly all of a card's memory as they start."""
+        return {
+            "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            # Should a card have no UUID: the order in which NVML counts them.
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+        } | ({"CUDA_VISIBLE_DEVICES": card.names[0]} if card else {})
+
     def gpu_features(self, gpu: Gpu) -> set[str]:
-        """What tuning may try. TF32 and bfloat16 came with Ampere, compute capability 8."""
+        """What a GPU can do well. TF32 and bfloat16 came with Ampere, compute capability 8."""
         since_ampere = {"tf32", "bfloat16"} if float(gpu.compute_capability or 0) >= 8 else set()
-        return {"xla", "dynamic_loss_scale"} | since_ampere
+        return {"xla", "dynamic_loss_scale", "fused_attention"} | since_ampere
 
     def cpu_load(self) -> float:
         """Over the next half second."""
         return min(psutil.cpu_percent(0.5) / 100, 1.0)
+
+    def busy_cpu_seconds(self) -> float:
+        """A running total for all programs, with what a hypervisor gave to other guests."""
+        times = psutil.cpu_times()
+        return times.user + times.system + getattr(times, "nice", 0) + getattr(times, "steal", 0)
 
     def gpu_load(self, card: Card | None) -> float | None:
         return card.load() if card else None
@@ -87,13 +116,17 @@ class Platform(ABC):
     def thermal(self, card: Card | None) -> Thermal | None:
         return card.thermal() if card else None
 
-    def energy_meter(self, device: str, card: Card | None) -> EnergyMeter:
-        before = card and card.joules()
-        return lambda: after - before if card and before and (after := card.joules()) else None
+    def power_meter(self, device: str, card: Card | None) -> PowerMeter | None:
+        """A card's power includes that of its other slices, so a slice's is unknown."""
+        return CardMeter(card) if card and not card.gpu.partition else None
+
+    def peak_footprint_bytes(self, pid: int) -> int | None:
+        """All the memory that a process has needed, where its resident size leaves some out."""
+        return None
 
     def room_bytes(self) -> int:
         """The memory that a worker can get."""
-        return psutil.virtual_memory().available
+        return self.memory().available
 
     def swap_bytes(self) -> int:
         return psutil.swap_memory().used

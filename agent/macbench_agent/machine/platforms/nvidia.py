@@ -1,9 +1,12 @@
 """NVIDIA cards through NVML. Any call may be refused, so each is guarded by itself."""
 
 import os
-from dataclasses import dataclass
+import re
+import time
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from statistics import fmean
+from typing import Any, Literal
 
 import pynvml
 
@@ -11,34 +14,74 @@ from macbench_shared.contract.machine import Gpu
 from macbench_shared.contract.record import printable
 from macbench_shared.contract.report import Thermal
 
-# nvmlClocksThrottleReasonSwThermalSlowdown and HwThermalSlowdown.
-_THERMAL_SLOWDOWN = 0x20 | 0x40
+Slowdown = Literal["power_cap", "hardware"]
+
+# The bits of nvmlClocksThrottleReasons. The hardware's own bit is set with each of the last two.
+_POWER_CAP, _HARDWARE, _SOFTWARE_THERMAL, _HARDWARE_THERMAL, _BRAKE = 0x4, 0x8, 0x20, 0x40, 0x80
+# A card passes its limit only for moments. Some laptops' sensors read hundreds of watts at rest.
+MAX_POWER_OVER_LIMIT = 1.5
+# A card has at most this many MIG slices.
+WHOLE_CARD_SLICES = 7
 
 
 @dataclass(frozen=True)
 class Card:
+    """A whole card, or one MIG slice of it."""
+
     gpu: Gpu
     driver: "Driver"
+    # Of the whole card: a slice has no sensors of its own.
     handle: Any
-    # The CUDA_VISIBLE_DEVICES that shows this card alone. It never leaves the machine.
-    selector: str
+    # What CUDA_VISIBLE_DEVICES may call it; the first shows it alone. They never leave the machine.
+    names: tuple[str, ...]
+    # Cores times their top clock, to choose among cards. 0 if the driver does not say.
+    strength: float
+
+    def ask(self, call: str) -> Any:
+        return self.driver.ask(f"nvmlDeviceGet{call}", self.handle)
 
     def load(self) -> float | None:
-        rates = self.driver.ask("nvmlDeviceGetUtilizationRates", self.handle)
+        rates = None if self.gpu.partition else self.ask("UtilizationRates")
         return None if rates is None else min(int(rates.gpu) / 100, 1.0)
 
-    def joules(self) -> float | None:
-        """A running total since the driver loaded."""
-        millijoules = self.driver.ask("nvmlDeviceGetTotalEnergyConsumption", self.handle)
-        return millijoules / 1000 if millijoules else None
+    def thermal(self) -> Thermal | None:
+        if (reasons := self.ask("CurrentClocksThrottleReasons")) is None:
+            return None
+        return "heavy" if reasons & (_SOFTWARE_THERMAL | _HARDWARE_THERMAL) else "nominal"
+
+    def slowdowns(self) -> set[Slowdown]:
+        """Why the clocks are held down, other than by heat."""
+        reasons = self.ask("CurrentClocksThrottleReasons") or 0
+        causes: set[Slowdown] = {"power_cap"} if reasons & _POWER_CAP else set()
+        if reasons & _BRAKE or (reasons & _HARDWARE and not reasons & _HARDWARE_THERMAL):
+            causes.add("hardware")
+        return causes
+
+
+class CardMeter:
+    """A card's mean power: from its energy counter, or else from readings along the way."""
+
+    def __init__(self, card: Card) -> None:
+        self._card = card
+        self._milliwatts: list[float] = []
+
+    def start(self) -> None:
+        self._since, self._millijoules = time.monotonic(), self._card.ask("TotalEnergyConsumption")
+
+    def look(self) -> None:
+        self._milliwatts.append(self._card.ask("PowerUsage") or 0)
 
     def watts(self) -> float | None:
-        milliwatts = self.driver.ask("nvmlDeviceGetPowerUsage", self.handle)
-        return milliwatts / 1000 if milliwatts else None
+        limit = self._card.ask("EnforcedPowerLimit") or float("inf")
+        used = self._millijoules and (self._card.ask("TotalEnergyConsumption") or 0)
+        counted = (used - self._millijoules) / (time.monotonic() - self._since) if used else 0
+        for readings in ([counted], self._milliwatts):
+            if plausible := [each for each in readings if 0 < each <= MAX_POWER_OVER_LIMIT * limit]:
+                return fmean(plausible) / 1000
+        return None
 
-    def thermal(self) -> Thermal | None:
-        reasons = self.driver.ask("nvmlDeviceGetCurrentClocksThrottleReasons", self.handle)
-        return None if reasons is None else "heavy" if reasons & _THERMAL_SLOWDOWN else "nominal"
+    def close(self) -> None:
+        pass
 
 
 @dataclass
@@ -56,54 +99,83 @@ class Driver:
         self.ask("nvmlInit")
         return printable(self.ask("nvmlSystemGetDriverVersion") or "") or None
 
+    @property
+    def awaits_restart(self) -> bool:
+        """The libraries were upgraded, and the old kernel module is still loaded."""
+        return bool(self._refusal("nvmlInit") == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+
     @cached_property
     def cards(self) -> list[Card]:
         """The cards that this process may use. NVML itself ignores CUDA_VISIBLE_DEVICES."""
         self.ask("nvmlInit")
         indexes = range(self.ask("nvmlDeviceGetCount") or 0)
-        handles = {str(index): self.ask("nvmlDeviceGetHandleByIndex", index) for index in indexes}
-        handles = {index: handle for index, handle in handles.items() if handle is not None}
-        cards = []
-        for entry in os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(handles)).split(","):
-            handle = self._selected(entry.strip(), handles)
+        handles = (self.ask("nvmlDeviceGetHandleByIndex", index) for index in indexes)
+        # In a batch job NVML counts the other jobs' cards too, and refuses them. CUDA does not.
+        own = enumerate(handle for handle in handles if handle is not None)
+        cards = [card for index, handle in own for card in self._parts(handle, str(index))]
+        if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+            return cards
+        named: list[Card] = []
+        for entry in map(str.strip, visible.split(",")):
+            card = next((card for card in cards if _answers_to(card, entry)), None)
             # CUDA too stops at the first entry that names no card.
-            if handle is None:
+            if card is None or card in named:
                 break
-            cards.append(Card(self._describe(handle), self, handle, entry.strip()))
-        return cards
+            named.append(card)
+        return named
 
-    def _selected(self, entry: str, handles: dict[str, Any]) -> Any:
-        for index, handle in handles.items():
-            uuid = self.ask("nvmlDeviceGetUUID", handle) or ""
-            if entry == index or (entry.startswith("GPU-") and uuid.startswith(entry)):
-                return handle
-            if entry.startswith("MIG-") and self._has_slices(handle):
-                return handle
+    def _refusal(self, call: str, *arguments: object) -> int | None:
+        try:
+            getattr(self.nvml, call)(*arguments)
+        except pynvml.NVMLError as error:
+            return int(error.value)
         return None
 
-    def _has_slices(self, handle: Any) -> bool:
-        return bool((self.ask("nvmlDeviceGetMigMode", handle) or [0])[0])
-
-    def _describe(self, handle: Any) -> Gpu:
+    def _parts(self, handle: Any, index: str) -> list[Card]:
+        """The card, or its slices if it is cut into any."""
         # WSL2's driver 555 returns a name that is not UTF-8.
         name = printable(self.ask("nvmlDeviceGetName", handle) or "") or "NVIDIA GPU (name unknown)"
-        memory, unified, partition = None, False, self._has_slices(handle)
-        try:
-            memory = int(self.nvml.nvmlDeviceGetMemoryInfo(handle).total) or None
-        except pynvml.NVMLError as error:
-            partition |= error.value == pynvml.NVML_ERROR_NO_PERMISSION
-            # GB10 shares the system's memory.
-            unified = error.value == pynvml.NVML_ERROR_NOT_SUPPORTED
-        if partition:
-            piece = self.ask("nvmlDeviceGetMigDeviceHandleByIndex", handle, 0)
-            own = None if piece is None else self.ask("nvmlDeviceGetMemoryInfo", piece)
-            memory = None if own is None else int(own.total)
         capability = self.ask("nvmlDeviceGetCudaComputeCapability", handle)
-        return Gpu(
+        refusal = self._refusal("nvmlDeviceGetMemoryInfo", handle)
+        # A container that has one slice may not ask about the card's memory.
+        cut = refusal == pynvml.NVML_ERROR_NO_PERMISSION
+        cut |= bool((self.ask("nvmlDeviceGetMigMode", handle) or [0])[0])
+        gpu = Gpu(
             name=name,
             vendor="nvidia",
-            memory_bytes=memory,
-            unified_memory=unified,
-            partition=partition,
+            memory_bytes=None if cut else self._memory_bytes(handle),
+            # GB10 and Jetson share the system's memory.
+            unified_memory=refusal == pynvml.NVML_ERROR_NOT_SUPPORTED,
+            partition=cut,
             compute_capability="{}.{}".format(*capability) if capability else None,
         )
+        cores = self.ask("nvmlDeviceGetNumGpuCores", handle) or 0
+        clock = self.ask("nvmlDeviceGetMaxClockInfo", handle, pynvml.NVML_CLOCK_SM) or 1
+        uuid = self.ask("nvmlDeviceGetUUID", handle) or index
+        card = Card(gpu, self, handle, (uuid, index), cores * clock)
+        places = range(WHOLE_CARD_SLICES if cut else 0)
+        pieces = (self.ask("nvmlDeviceGetMigDeviceHandleByIndex", handle, at) for at in places)
+        return [self._slice(card, piece) for piece in pieces if piece is not None] or [card]
+
+    def _slice(self, card: Card, piece: Any) -> Card:
+        # A slice is named like "NVIDIA A100-SXM4-80GB MIG 3g.40gb".
+        named = re.search(r"MIG (\S*?(\d)g\.\S+)", self.ask("nvmlDeviceGetName", piece) or "")
+        facts = {"memory_bytes": self._memory_bytes(piece), "mig_profile": named and named[1]}
+        ids = [self.ask(f"nvmlDeviceGet{kind}InstanceId", piece) for kind in ("Gpu", "Compute")]
+        by_ids = "MIG-{}/{}/{}".format(card.names[0], *ids)
+        return replace(
+            card,
+            gpu=card.gpu.model_copy(update=facts),
+            names=(self.ask("nvmlDeviceGetUUID", piece) or by_ids, by_ids, *card.names),
+            strength=card.strength * (int(named[2]) if named else 1) / WHOLE_CARD_SLICES,
+        )
+
+    def _memory_bytes(self, handle: Any) -> int | None:
+        memory = self.ask("nvmlDeviceGetMemoryInfo", handle)
+        return None if memory is None else int(memory.total) or None
+
+
+def _answers_to(card: Card, entry: str) -> bool:
+    """CUDA takes the start of a UUID for the whole."""
+    partial = entry.startswith(("GPU-", "MIG-")) and "/" not in entry
+    return any(name.startswith(entry) if partial else name == entry for name in card.names)

@@ -10,21 +10,21 @@ from collections.abc import Iterator
 import psutil
 
 from macbench_agent.machine.platforms.base import Platform
-from macbench_shared.contract.machine import Fingerprint, Machine, Software, System
+from macbench_shared.contract.machine import Fingerprint, Machine, System
 from macbench_shared.contract.record import printable
 
 _ES_CONTINUOUS, _ES_SYSTEM_REQUIRED = 0x80000000, 0x1
 
 
 class Windows(Platform):
-    def fingerprint(self, software: Software | None = None) -> Fingerprint:
+    def describe(self) -> Fingerprint:
         model = self.registry(r"HARDWARE\DESCRIPTION\System\BIOS", "SystemProductName")
         guest = re.search(r"Virtual|VMware|KVM|QEMU|Standard PC|HVM", model)
         machine = Machine(
             chip=printable(self.processor.get("brand_raw", "")) or None,
             architecture=platform.machine() or None,
             cpu_cores=psutil.cpu_count(logical=False),
-            memory_bytes=psutil.virtual_memory().total,
+            memory_bytes=self.memory().total,
             model=model or None,
             form=None if guest else "laptop" if psutil.sensors_battery() else "desktop",
             gpus=tuple(card.gpu for card in self.nvidia.cards),
@@ -37,7 +37,7 @@ class Windows(Platform):
             os_build=printable(platform.version()) or None,
             nvidia_driver=self.nvidia.version,
         )
-        return Fingerprint(machine=machine, system=system, software=software)
+        return Fingerprint(machine=machine, system=system)
 
     def hardware_identity(self) -> str:
         return self.registry(r"SOFTWARE\Microsoft\Cryptography", "MachineGuid") + platform.node()

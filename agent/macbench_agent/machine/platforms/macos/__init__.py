@@ -4,14 +4,14 @@ import ctypes
 import json
 import platform
 import re
+from functools import cached_property
 from typing import Any
 
-import psutil
-
-from macbench_agent.machine.platforms.base import EnergyMeter, Platform
+from macbench_agent.machine.platforms.base import Platform, PowerMeter
 from macbench_agent.machine.platforms.macos import parsing
+from macbench_agent.machine.platforms.macos.power import ChipMeter
 from macbench_agent.machine.platforms.nvidia import Card
-from macbench_shared.contract.machine import Fingerprint, Gpu, Software
+from macbench_shared.contract.machine import Fingerprint, Gpu
 from macbench_shared.contract.report import Thermal
 
 COMMANDS = {
@@ -40,6 +40,8 @@ _LINES = {
 _THERMAL_KEY = b"com.apple.system.thermalpressurelevel"
 # The levels of libkern/OSThermalNotification.h.
 _THERMAL: tuple[Thermal, ...] = ("nominal", "moderate", "heavy", "critical", "critical")
+# struct rusage_info_v4 of sys/resource.h, counted in 64-bit words; its UUID takes the first two.
+_RUSAGE_INFO_V4, _RUSAGE_WORDS, _LIFETIME_MAX_PHYS_FOOTPRINT = 4, 37, 30
 # macOS compresses other programs on demand, so its "available" understates what a worker can get.
 RECLAIMABLE_SHARE = 0.7
 
@@ -49,8 +51,8 @@ class MacOS(Platform):
     # py-cpuinfo can hang under Rosetta, and no framework's CPU kernels gain from bfloat16 here.
     has_bfloat16 = False
 
-    def fingerprint(self, software: Software | None = None) -> Fingerprint:
-        return parsing.fingerprint(self.capture()).model_copy(update={"software": software})
+    def describe(self) -> Fingerprint:
+        return parsing.fingerprint(self.capture())
 
     def capture(self, *files: str) -> parsing.Capture:
         """Of these commands, or of all. One that failed is left out."""
@@ -67,45 +69,39 @@ class MacOS(Platform):
         return parsing.on_mains(capture), parsing.low_power_mode(capture)
 
     def gpu_features(self, gpu: Gpu) -> set[str]:
+        """XLA does not run on Metal, and a dynamic loss scale copies each gradient to the CPU."""
         return {"bfloat16"}
 
     def gpu_load(self, card: Card | None) -> float | None:
         return parsing.gpu_load(self.capture("ioreg.txt"))
 
     def room_bytes(self) -> int:
-        memory = psutil.virtual_memory()
+        memory = self.memory()
         return max(memory.available, int(memory.total * RECLAIMABLE_SHARE))
 
     def thermal(self, card: Card | None) -> Thermal | None:
-        system = ctypes.CDLL("/usr/lib/libSystem.B.dylib")
         token, level = ctypes.c_int(), ctypes.c_uint64()
-        if system.notify_register_check(_THERMAL_KEY, ctypes.byref(token)):
+        if self.system.notify_register_check(_THERMAL_KEY, ctypes.byref(token)):
             return None
-        failed = system.notify_get_state(token, ctypes.byref(level))
-        system.notify_cancel(token)
+        failed = self.system.notify_get_state(token, ctypes.byref(level))
+        self.system.notify_cancel(token)
         return None if failed or level.value >= len(_THERMAL) else _THERMAL[level.value]
 
-    def energy_meter(self, device: str, card: Card | None) -> EnergyMeter:
-        """By Apple's own model of the chip."""
-        try:
-            from zeus_apple_silicon import AppleEnergyMonitor
+    def power_meter(self, device: str, card: Card | None) -> PowerMeter | None:
+        return None if self.fingerprint().machine.virtual else ChipMeter(device)
 
-            monitor = AppleEnergyMonitor()
-            monitor.begin_window("trial")
-        except (ImportError, RuntimeError):
-            return lambda: None
+    def peak_footprint_bytes(self, pid: int) -> int | None:
+        """Resident size leaves out Metal's buffers, and what the system has compressed."""
+        usage = (ctypes.c_uint64 * _RUSAGE_WORDS)()
+        failed = self.system.proc_pid_rusage(pid, _RUSAGE_INFO_V4, usage)
+        return None if failed else int(usage[_LIFETIME_MAX_PHYS_FOOTPRINT])
 
-        def joules() -> float | None:
-            try:
-                used = monitor.end_window("trial")
-            except RuntimeError:
-                return None
-            # Some systems report zero for a part. A total without it would flatter the machine.
-            if not (used.cpu_total_mj and (used.gpu_mj or device == "cpu")):
-                return None
-            return float(used.cpu_total_mj + (used.gpu_mj or 0) + (used.dram_mj or 0)) / 1000
+    def worker_variables(self, card: Card | None) -> dict[str, str]:
+        return {}
 
-        return joules
+    @cached_property
+    def system(self) -> Any:
+        return ctypes.CDLL("/usr/lib/libSystem.B.dylib")
 
 
 def redact(name: str, text: str) -> str:
