@@ -20,6 +20,9 @@ services:
     volumes: ["data:/data"]
     logging:
       driver: local
+    networks:
+      default:
+        ipv4_address: 172.30.87.3
 
   caddy:
     image: caddy:2
@@ -28,7 +31,8 @@ services:
     ports: ["80:80", "443:443"]
     environment:
       MACBENCH_DOMAIN: ${MACBENCH_DOMAIN}
-      MACBENCH_UPSTREAM: server:8765
+      # Over IPv4, so that the server sees the one address that it trusts as its proxy.
+      MACBENCH_UPSTREAM: 172.30.87.3:8765
       MACBENCH_READING: ${MACBENCH_READING:-open}
       MACBENCH_READ_HASH: ${MACBENCH_READ_HASH:-}
     volumes: ["./Caddyfile:/etc/caddy/Caddyfile:ro", "certificates:/data"]
@@ -38,10 +42,14 @@ services:
 
 networks:
   default:
+    # Without it Docker relays IPv6 visitors from the gateway's address, and they all share one
+    # rate limit. It needs Docker 27 or later.
+    enable_ipv6: true
     ipam:
       config:
         - subnet: 172.30.87.0/24
           ip_range: 172.30.87.128/25
+        - subnet: fd6d:6163:6265:87::/64
 
 volumes:
   data:
