@@ -1,0 +1,42 @@
+"""Shows where TensorFlow puts each classic workload's step on this machine's GPU.
+
+It asks for the GPU whatever the fingerprint says, so it also tries a virtual Mac's. It exits 1 if
+a step computes wrongly or leaves heavy work on the CPU. Name workloads to try only those.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from macbench_agent.machine import platforms
+from macbench_agent.machine.interpreter import Interpreter
+from macbench_agent.measure.devices import strongest_first
+from macbench_agent.measure.worker import Worker
+from macbench_shared import paths
+from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.contract.job import Budget, Job
+
+TIMEOUT_SECONDS = 300
+
+
+def main() -> int:
+    names = sys.argv[1:] or [spec.id for spec in WORKLOADS.values() if spec.suite == "classic"]
+    platform, statuses = platforms.current(), set()
+    card = platform.card(next(iter(strongest_first(platform)), None))
+    with TemporaryDirectory() as scratch:
+        log = paths.folder("logs") / "placement.log"
+        worker = Worker(platform, Interpreter(Path(scratch)), log, TIMEOUT_SECONDS)
+        for name in names:
+            outcome = worker.run(Job(name, 2, "gpu", budget=Budget(0, 0)), card)
+            left = ", ".join(outcome.facts.get("cpu_operations", ["not read"])) or "nothing"
+            print(
+                f"{name}: {outcome.status}. On the CPU: {left}. {outcome.detail or ''}", flush=True
+            )
+            statuses.add(outcome.status)
+            if outcome.status == "gpu_unavailable":
+                break
+    return 1 if statuses & {"wrong_device", "incorrect"} else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
