@@ -14,9 +14,10 @@ from macbench_aggregator.ingest.admission import Admission, Refusal, Sender
 from macbench_aggregator.ingest.arrival import prepare
 from macbench_aggregator.ingest.writer import Writer
 from macbench_aggregator.ranking.medians import Medians
-from macbench_aggregator.store import database
+from macbench_aggregator.store import backups, database, ledger
 from macbench_shared import paths
 from macbench_shared.contract.envelope import MAX_ENVELOPE_BYTES, InvalidEnvelope, NewerSchema
+from macbench_shared.errors import UserError
 
 INBOX_SECONDS = 0.5
 
@@ -31,10 +32,30 @@ class Options:
     public_url: str | None = None
     memory_mb: int = database.DEFAULT_MEMORY_MB
     free_floor_mb: int = database.DEFAULT_FREE_FLOOR_MB
+    # Whether it is for synthetic reports. None takes the store as it is, for a short command.
+    rehearsal: bool | None = False
 
 
 def server_file(name: str) -> Path:
     return paths.folder("server") / name
+
+
+def _is_rehearsal(store: database.Store, asked: bool | None) -> bool:
+    """A rehearsal marks an empty store for good, so that its reports never reach a real board."""
+    with store.reading() as db:
+        marked, has_data = bool(ledger.fact(db, "rehearsal")), backups.has_data(db)
+    if asked in (None, marked):
+        return marked
+    if marked:
+        raise UserError(
+            f"{store.path} holds a rehearsal's synthetic reports. Add --rehearsal, "
+            "or set another MACBENCH_HOME for real ones."
+        )
+    if has_data:
+        raise UserError(f"{store.path} holds real data. Set another MACBENCH_HOME to rehearse.")
+    with store.writing() as db:
+        ledger.set_fact(db, "rehearsal", "yes")
+    return True
 
 
 class Metrics:
@@ -61,7 +82,12 @@ class Service:
         self.store = database.Store(
             server_file("macbench.duckdb"), options.memory_mb, options.free_floor_mb
         )
-        upkeep.rebuild_if_outdated(self.store)
+        try:
+            self.rehearsal = _is_rehearsal(self.store, options.rehearsal)
+            upkeep.rebuild_if_outdated(self.store)
+        except BaseException:
+            self.store.close()
+            raise
         secret = server_file("operator.secret")
         if not secret.exists() or not secret.read_bytes().strip():
             paths.write_whole(secret, secrets.token_urlsafe(32).encode(), private=True)

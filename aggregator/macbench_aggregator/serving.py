@@ -74,7 +74,8 @@ def serve(
 def briefly() -> Iterator[str]:
     """The API alone, on a port of its own, for one command that owns the database."""
     _set_up_logs(logging.WARNING)
-    with _listen("127.0.0.1", 0) as listener, contextlib.closing(Service(Options())) as service:
+    options = Options(rehearsal=None)
+    with _listen("127.0.0.1", 0) as listener, contextlib.closing(Service(options)) as service:
         server, address = _server(api.create(service), ()), _address(listener)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -18,6 +18,7 @@ from macbench_shared.contract.record import printable
 from macbench_shared.errors import UserError
 
 BUSY_RETRY_SECONDS = 5
+HEALTHY = {"status": "ok"}
 
 
 def create(service: Service, **options: Any) -> FastAPI:
@@ -37,12 +38,12 @@ def create(service: Service, **options: Any) -> FastAPI:
     for kind in (UserError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _answer)
 
-    @app.get("/healthz")
+    @app.get("/healthz", responses={200: {"content": {"application/json": {"example": HEALTHY}}}})
     def health() -> dict[str, str]:
         """200 when the store answers."""
         with service.store.reading() as db:
             one(db, "SELECT count(*) FROM migrations")
-        return {"status": "ok"}
+        return HEALTHY
 
     @app.get("/metrics", response_class=Response)
     def metrics() -> Response:

@@ -6,14 +6,14 @@ from typing import Annotated
 import structlog
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, Json
 
 from macbench_aggregator.api.reports import bearer, receive
 from macbench_aggregator.imports import prices, published
 from macbench_aggregator.ingest import moderation, upkeep
-from macbench_aggregator.ingest.admission import Refusal, Sender, same_secret
+from macbench_aggregator.ingest.admission import Origin, Refusal, Sender, same_secret
 from macbench_aggregator.service import Service
-from macbench_aggregator.store import backups
+from macbench_aggregator.store import backups, ledger
 from macbench_shared.contract.record import Detail, Name
 
 log = structlog.get_logger()
@@ -40,8 +40,11 @@ def routes(service: Service) -> APIRouter:
         service.read_inbox()
 
     @router.post("/reports")
-    async def import_report(request: Request, approved: bool = False) -> Response:
-        return await receive(service, request, Sender(unlimited=True, approved=approved))
+    async def import_report(
+        request: Request, approved: bool = False, origin: Json[Origin] | None = None
+    ) -> Response:
+        sender = Sender(unlimited=True, origin=origin or (Origin() if approved else None))
+        return await receive(service, request, sender)
 
     @router.post("/published")
     async def import_published(request: Request) -> tuple[int, int]:
@@ -56,20 +59,22 @@ def routes(service: Service) -> APIRouter:
         return moderation.held(store)
 
     @router.get("/decisions")
-    def decisions() -> list[moderation.Decision]:
-        return moderation.decisions(store)
+    def decisions() -> list[ledger.Decision]:
+        with store.reading() as db:
+            return ledger.decisions(db)
 
     @router.post("/decisions")
-    def decide(ruling: Ruling) -> None:
-        moderation.decide(store, ruling.action, ruling.subjects, ruling.reason)
+    def decide(ruling: Ruling) -> list[moderation.Effect]:
+        effects = moderation.decide(store, ruling.action, ruling.subjects, ruling.reason)
         log.info("decision", action=ruling.action, subjects=len(ruling.subjects))
+        return effects
 
     @router.post("/backup")
     def backup(folder: Path) -> int:
         return backups.write(store, folder)
 
     @router.post("/restore")
-    def restore(folder: Path, force: bool) -> tuple[int, Path | None]:
+    def restore(folder: Path, force: bool) -> upkeep.Restored:
         return upkeep.restore(store, folder, force)
 
     @router.post("/rebuild")

@@ -1,8 +1,8 @@
 """Commands that run the server and look after it."""
 
 import ipaddress
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,17 @@ from macbench_shared.paths import DEFAULT_PORT
 from macbench_shared.terminal import flag
 
 Reason = Annotated[str | None, typer.Option(help="For the log.")]
+# What a decision is called when it is counted, and the state in which it leaves its subject.
+_WORDS = {
+    "approve": ("approval", "not held"),
+    "withdraw": ("withdrawal", "withdrawn"),
+    "hide": ("hidden report", "hidden"),
+    "unhide": ("unhidden report", "not hidden"),
+    "ban": ("ban", "banned"),
+    "unban": ("lifted ban", "not banned"),
+}
+# A key may have sent thousands of reports, each with its own reason not to count.
+MAX_OBSTACLES_SHOWN = 5
 
 
 def serve(
@@ -38,6 +49,10 @@ def serve(
     free_floor_mb: Annotated[
         int, flag("--free-floor-mb", "Take no uploads with less free disk.", min=0)
     ] = 128,
+    rehearsal: Annotated[
+        bool,
+        flag("--rehearsal", "Take synthetic reports, into a store that is then for them alone."),
+    ] = False,
 ) -> None:
     """Serve the API and the leaderboard on one port."""
     from macbench_aggregator import serving
@@ -53,7 +68,7 @@ def serve(
         except ValueError as error:
             raise UserError(f"--proxy {error}. Write it like 127.0.0.1 or 10.0.0.0/8.") from error
     url = check_url(public_url) if public_url else None
-    options = Options(not no_rate_limit, tokens, private, url, memory_mb, free_floor_mb)
+    options = Options(not no_rate_limit, tokens, private, url, memory_mb, free_floor_mb, rehearsal)
     serving.serve(host, port, proxy or (), options, lambda at: terminal.show(f"Serving {at}"))
 
 
@@ -68,10 +83,20 @@ def restore(
     folder: Folder,
     force: Annotated[bool, typer.Option("--force", help="Replace existing data.")] = False,
 ) -> None:
-    """Load a backup."""
+    """Load a backup. Later withdrawals, bans and hidden reports are carried over."""
     with connect() as remote:
-        count, saved = remote.post("operator/restore", folder=str(folder.absolute()), force=force)
-    terminal.show(f"Restored {count} reports." + f" What was there is in {saved}." * bool(saved))
+        count, saved, carried = remote.post(
+            "operator/restore", folder=str(folder.absolute()), force=force
+        )
+    terminal.show(f"Restored {_count(count, 'report')}.")
+    if saved:
+        kept = ", ".join(_count(number, _WORDS[action][0]) for action, number in carried.items())
+        terminal.show(
+            f"Carried over from the data that it replaced: {kept}."
+            if carried
+            else "There was no later withdrawal, ban or hidden report to carry over.",
+            f"What was there is in {saved}.",
+        )
 
 
 def rebuild() -> None:
@@ -86,7 +111,7 @@ def rebuild() -> None:
 
 
 def held() -> None:
-    """List the reports that are held out of the ranking."""
+    """List the reports that are held out of the ranking, whole or in part."""
     _list("held", "No report is held.")
 
 
@@ -102,7 +127,7 @@ def approve(
     ] = False,
     reason: Reason = None,
 ) -> None:
-    """Let held reports count."""
+    """Let held reports, or their held results, count."""
     subjects = ids or []
     if waiting:
         with connect() as remote:
@@ -126,17 +151,39 @@ def _ruling(action: str, subject: str, help: str) -> Callable[..., None]:
 RULINGS = (
     _ruling("hide", "ID", "Take reports off the site."),
     _ruling("unhide", "ID", "Undo `hide`."),
-    _ruling("ban", "KEY", "Hide a public key's reports, and refuse its uploads."),
+    _ruling(
+        "ban", "KEY", "Hide a public key's reports, free its groups' names, and refuse its uploads."
+    ),
     _ruling("unban", "KEY", "Undo `ban`."),
 )
 
 
 def _decide(action: str, subjects: list[str], reason: str | None) -> None:
     with connect() as remote:
-        remote.post(
+        effects = remote.post(
             "operator/decisions", {"action": action, "subjects": subjects, "reason": reason}
         )
-    terminal.show(f"Done: {action} {len(subjects)}.")
+    for effect in effects:
+        terminal.show(*_effect_lines(action, effect))
+    changed = sum(effect["changed"] for effect in effects)
+    terminal.show(f"Done: {action} {changed}." if changed else "Nothing changed.")
+
+
+def _effect_lines(action: str, effect: dict[str, Any]) -> Iterator[str]:
+    state = f"{'now' if effect['changed'] else 'already'} {_WORDS[action][1]}"
+    yield (
+        f"{effect['subject']} is {state}. Results that count: {effect['counted']} of "
+        f"{effect['results']} ({effect['counted_before']} before)."
+    )
+    for name in effect["groups_left"]:
+        yield f"  It no longer holds the group name {name}."
+    if action not in ("hide", "ban") and effect["obstacles"]:
+        which = "The others do not" if effect["counted"] else "It still does not count"
+        yield f"  {which}. {' '.join(effect['obstacles'][:MAX_OBSTACLES_SHOWN])}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _list(route: str, empty: str) -> None:

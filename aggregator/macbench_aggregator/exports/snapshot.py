@@ -4,13 +4,19 @@ import functools
 import hashlib
 import html
 import json
+from datetime import datetime
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
 
 from macbench_aggregator.exports import charts, formats
 from macbench_aggregator.ingest.arrival import unpack
-from macbench_aggregator.ingest.upkeep import envelopes
+from macbench_aggregator.ingest.upkeep import stored_reports
 from macbench_aggregator.ranking import medians
+from macbench_aggregator.ranking.derive import UNRANKED
 from macbench_aggregator.store.backups import new_folder
 from macbench_aggregator.store.database import Store, now
 from macbench_aggregator.store.tables import to_table
@@ -18,9 +24,34 @@ from macbench_aggregator.views import results
 from macbench_aggregator.views.filters import MEASURES, Filters
 from macbench_aggregator.views.leaderboard import Source, Standing, standings, unit_of
 from macbench_shared.analysis.summary import rounded
+from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.contract.envelope import read_report
+from macbench_shared.contract.groups import is_proven
 from macbench_shared.errors import UserError
 
-MANIFEST, CHECKSUMS = "snapshot.json", "SHA256SUMS"
+MANIFEST, CHECKSUMS, ORIGINS = "snapshot.json", "SHA256SUMS", "origins.parquet"
+# Each has a folder of results. Anyone can invent a workload, so all others share one.
+_PARTITIONS = (*WORKLOADS, *(name + UNRANKED for name in WORKLOADS))
+_RESULTS = f"""
+COPY (
+    SELECT * REPLACE (if(workload IN $1, workload, 'other{UNRANKED}') AS workload),
+        workload AS reported_workload
+    FROM (SELECT {results.COLUMNS} {results.SOURCE})
+) TO $2 (FORMAT parquet, PARTITION_BY (workload), ROW_GROUP_SIZE 32768)
+"""
+# The fields of `admission.Origin`: what the standings rest on besides the reports themselves.
+_ORIGINS = """
+COPY (
+    WITH places AS (SELECT id, list(place ORDER BY place) AS held FROM held_results GROUP BY id)
+    SELECT id, received_at, sender, coalesce(held, []) AS held, groups.public_key AS group_key
+    FROM report_states
+    LEFT JOIN senders USING (machine)
+    LEFT JOIN places USING (id)
+    LEFT JOIN claims ON report = number
+    LEFT JOIN groups ON name = group_name
+    WHERE state = 'accepted' ORDER BY number
+) TO ? (FORMAT parquet)
+"""
 _STYLE = (
     "body{font:15px system-ui;max-width:56rem;margin:2rem auto;padding:0 1rem}"
     "table{border-collapse:collapse;display:block;overflow-x:auto}svg{max-width:100%;height:auto}"
@@ -35,18 +66,14 @@ def write(store: Store, folder: Path) -> int:
         table = to_table(Standing, standings(source, Filters(framework="all")))
         for format in ("csv", "json", "parquet"):
             (draft / f"standings.{format}").write_bytes(formats.render(table, format))
-        db.execute(
-            f"COPY ({results.QUERY}) TO $3 "
-            "(FORMAT parquet, PARTITION_BY (workload), ROW_GROUP_SIZE 32768)",
-            [0, 2**62, str(draft / "results")],
-        )
+        db.execute(_RESULTS, [list(_PARTITIONS), str(draft / "results")])
+        db.execute(_ORIGINS, [str(draft / ORIGINS)])
         (draft / "reports").mkdir()
         count = 0
-        for batch in envelopes(db):
-            for report_id, _, state, packed in batch:
-                if state == "accepted":
-                    (draft / "reports" / f"{report_id}.json").write_bytes(unpack(packed))
-                    count += 1
+        for stored in chain.from_iterable(stored_reports(db)):
+            if stored.accepted:
+                (draft / "reports" / f"{stored.id}.json").write_bytes(unpack(stored.packed))
+                count += 1
         manifest = {"macbench": version("macbench"), "made_at": f"{now():%FT%TZ}", "reports": count}
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
         (draft / "index.html").write_text(_page(source, manifest), encoding="utf-8")
@@ -56,18 +83,49 @@ def write(store: Store, folder: Path) -> int:
     return count
 
 
+def read(folder: Path) -> list[tuple[Path, dict[str, str]]]:
+    """A snapshot's reports in order of arrival, each with the parameters of its import."""
+    reports = {file.stem: file for file in verified_reports(folder)}
+    if (folder / ORIGINS).exists():
+        origins = pq.read_table(folder / ORIGINS).to_pylist()
+    else:
+        origins = _guess_origins(folder, reports)
+    return [
+        (reports[origin.pop("id")], {"origin": json.dumps(origin, default=str)})
+        for origin in origins
+    ]
+
+
 def verified_reports(folder: Path) -> list[Path]:
-    """A snapshot's reports, once each is found to be as its checksums say."""
+    """A snapshot's reports, once all that an import reads is found to be as its checksums say."""
     lines = (folder / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
     listed = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
-    found = {f"reports/{file.name}": _sha256(file) for file in (folder / "reports").glob("*.json")}
-    for name in sorted({*found, *(name for name in listed if name.startswith("reports/"))}):
+    reports = list(folder.glob("reports/*.json"))
+    files = [*reports, *folder.glob(ORIGINS)]
+    found = {file.relative_to(folder).as_posix(): _sha256(file) for file in files}
+    for name in sorted({*found, *(n for n in listed if n.startswith(("reports/", ORIGINS)))}):
         if listed.get(name) != found.get(name):
             raise UserError(
                 f"{folder / name} is missing, added or changed since the snapshot was made. "
                 "Nothing was imported. Fetch the snapshot again."
             )
-    return [folder / name for name in found]
+    return reports
+
+
+def _guess_origins(folder: Path, reports: dict[str, Path]) -> list[dict[str, Any]]:
+    """Release 0.1 wrote none. Its results say when each came, and a group went to the first."""
+    arrived: dict[str, datetime] = {}
+    for file in folder.glob("results/*/*.parquet"):
+        columns = pq.ParquetFile(file).read(["report_id", "received_at"]).to_pydict()
+        arrived.update(zip(*columns.values(), strict=True))
+    founders: dict[str, str] = {}
+    origins = []
+    for report_id in sorted(reports, key=lambda name: arrived.get(name, datetime.max)):
+        report, key = read_report(reports[report_id]).report, None
+        if report.group and is_proven(report.group, report.public_key):
+            key = founders.setdefault(report.group.name, report.group.public_key)
+        origins.append({"id": report_id, "received_at": arrived.get(report_id), "group_key": key})
+    return origins
 
 
 def _sha256(path: Path) -> str:

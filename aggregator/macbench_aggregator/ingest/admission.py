@@ -7,7 +7,9 @@ import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
+from cachetools import TTLCache
 from limits import RateLimitItem, parse
 from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
@@ -21,6 +23,8 @@ ADDRESS_RATE = parse("2000/hour")
 NEW_KEY_RATE = parse("500/day")
 # A household. Beyond it, new keys' reports are stored but wait for the operator.
 NEW_KEY_ALLOWANCE = parse("5/day")
+# New keys from one address share a vote, for as long as the address is remembered.
+REMEMBERED_ADDRESSES, REMEMBERED_SECONDS = 100_000, 30 * 24 * 3600
 
 
 class Refusal(UserError):
@@ -32,13 +36,24 @@ class Refusal(UserError):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What the server that made a snapshot had settled about a report. It is not judged again."""
+
+    received_at: datetime | None = None
+    sender: int | None = None
+    # The places of the results that it held.
+    held: tuple[int, ...] = ()
+    # The key that owned the group which the report names.
+    group_key: str | None = None
+
+
+@dataclass(frozen=True)
 class Sender:
     address: str = ""
     has_token: bool = False
     # The operator's own imports, and this machine's inbox.
     unlimited: bool = False
-    # Skip the holds too, as for a snapshot, whose reports another operator has accepted.
-    approved: bool = False
+    origin: Origin | None = None
 
 
 class Admission:
@@ -46,6 +61,7 @@ class Admission:
         self._tokens, self._private, self._rate_limit = tokens, private, rate_limit
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
         self._salt = secrets.token_bytes(16)
+        self._voices: TTLCache[str, int] = TTLCache(REMEMBERED_ADDRESSES, REMEMBERED_SECONDS)
 
     def admit(self, address: str, token: str | None) -> Sender:
         """Before the body is read."""
@@ -71,6 +87,16 @@ class Admission:
         if not seen:
             self._spend(NEW_KEY_RATE, "new keys from this address", sender.address)
         return not self._limiter.hit(NEW_KEY_ALLOWANCE, "allowance", sender.address)
+
+    def voice(self, sender: Sender, own: int) -> int:
+        """The number under which a new key from this address votes: that of the first one seen."""
+        if sender.origin and sender.origin.sender:
+            return sender.origin.sender
+        if sender.unlimited or sender.has_token:
+            return own
+        # Set again, so that an address is forgotten only when it has gone quiet.
+        voice = self._voices[sender.address] = self._voices.get(sender.address, own)
+        return voice
 
     def _spend(self, rate: RateLimitItem, what: str, who: str) -> None:
         if not self._limiter.hit(rate, what, who):

@@ -18,16 +18,26 @@ class Arrival:
     public_key: str
     packed: bytes
     derived: Derived
+    # Why to hold the whole report, and why single results, by their places in it.
     objection: str | None
+    implausible: dict[int, str]
+    synthetic: bool
     sender: Sender
 
 
 def prepare(body: bytes, sender: Sender) -> Arrival:
     signed = open_report(body)
     report, derived = signed.report, derive(signed.report)
-    packed = zstandard.compress(signed.envelope)
-    objection = plausibility.objection(report, derived)
-    return Arrival(signed.id, report.public_key, packed, derived, objection, sender)
+    return Arrival(
+        id=signed.id,
+        public_key=report.public_key,
+        packed=zstandard.compress(signed.envelope),
+        derived=derived,
+        objection=plausibility.objection(report),
+        implausible=plausibility.implausible_results(report, derived),
+        synthetic=bool(report.synthetic),
+        sender=sender,
+    )
 
 
 def unpack(packed: bytes) -> bytes:

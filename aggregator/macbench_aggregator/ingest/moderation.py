@@ -1,27 +1,46 @@
 """The operator's decisions and senders' withdrawals: a log, and its effect on the ranking."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from macbench_aggregator.ingest import intake, upkeep
 from macbench_aggregator.ingest.admission import Refusal
 from macbench_aggregator.store import ledger
-from macbench_aggregator.store.database import Cursor, Store, insert, now, one, rows_of
+from macbench_aggregator.store.database import Cursor, Store, now, one, rows_of
+from macbench_aggregator.store.ledger import Decision
 from macbench_shared.contract.withdrawal import Withdrawal
 
 Action = Literal["approve", "hide", "unhide", "ban", "unban"]
 
-_BANNED = "SELECT subject FROM latest_decisions WHERE action = 'ban' AND subject IN ?"
-
-
-@dataclass(frozen=True)
-class Decision:
-    number: int
-    decided_at: datetime
-    action: str
-    subject: str
-    reason: str | None
+_HELD = """
+WITH single AS (
+    SELECT id, count(*) AS results, string_agg(reason, ' ' ORDER BY place) AS reasons
+    FROM held_results GROUP BY id
+)
+SELECT id, public_key, received_at, waiting,
+    concat_ws(' ', if(state = 'held', hold, NULL), reasons),
+    if(state = 'held', 'all', results::VARCHAR)
+FROM report_states LEFT JOIN single USING (id)
+WHERE state = 'held' OR (state = 'accepted' AND results > 0) ORDER BY number
+"""
+_COUNTED = """
+SELECT {column}, count(*) FILTER (visible AND status = 'ok'), count(*)
+FROM reports JOIN results ON report = number WHERE place IS NOT NULL AND {column} IN ? GROUP BY 1
+"""
+_OBSTACLES = """
+SELECT DISTINCT {column}, unnest([
+    if(state = 'banned', 'Its key is banned.', NULL),
+    if(id IN (SELECT subject FROM latest_decisions WHERE action = 'hide'), 'Hidden.', NULL),
+    if(id IN (SELECT subject FROM decisions WHERE action = 'approve'), NULL, 'Held: ' || hold),
+    'Held: ' || held,
+    'Not counted: ' || excluded || '.',
+    if(status IN ('ok', 'not_counted'), NULL, 'Failed: ' || replace(status, '_', ' ') || '.')
+])
+FROM report_states JOIN results ON report = number WHERE {column} IN ? ORDER BY 2
+"""
 
 
 @dataclass(frozen=True)
@@ -31,21 +50,49 @@ class Held:
     received_at: datetime
     waiting: bool
     hold: str
+    # How many of its results are held: a number, or `all`.
+    results: str
 
 
-def decide(store: Store, action: Action, subjects: Sequence[str], reason: str | None) -> None:
+@dataclass(frozen=True)
+class Effect:
+    """What a decision did to one report, or to all those of one key."""
+
+    subject: str
+    # False when it was so already.
+    changed: bool
+    counted_before: int
+    counted: int
+    results: int
+    # Why the other results do not count.
+    obstacles: list[str]
+    groups_left: list[str]
+
+
+def decide(
+    store: Store, action: Action, subjects: Sequence[str], reason: str | None
+) -> list[Effect]:
     """All or nothing. Subjects are report ids, or public keys for ban and unban."""
-    column, kind = ("public_key", "key") if action in ("ban", "unban") else ("id", "report id")
+    column = "public_key" if action in ("ban", "unban") else "id"
+    subjects = list(dict.fromkeys(subjects))
     with store.writing() as db:
-        query = f"SELECT DISTINCT {column} FROM reports WHERE {column} IN ?"
-        missing = f"No report has the {kind}"
-        if action == "unban":
-            # A banned key may have withdrawn all its reports since.
-            query, missing = _BANNED, "There is no ban on the key"
-        known = {subject for (subject,) in rows_of(db, query, list(subjects))}
-        if unknown := [subject for subject in subjects if subject not in known]:
-            raise Refusal(404, f"{missing} {unknown[0]!r}. Give it whole.")
-        _record(db, action, subjects, reason)
+        changed = _open_to(db, action, column, subjects)
+        before, groups = _counted(db, column, subjects), _groups(db, column, subjects)
+        ledger.record(db, [Decision(0, now(), action, subject, reason) for subject in changed])
+        if action == "approve":
+            upkeep.derive_again(db, changed)
+        after, left = _counted(db, column, subjects), groups - _groups(db, column, subjects)
+        obstacles: dict[str, list[str]] = defaultdict(list)
+        for subject, obstacle in rows_of(db, _OBSTACLES.format(column=column), subjects):
+            obstacles[subject] += [obstacle] if obstacle else []
+    return [
+        Effect(
+            *(subject, subject in changed, before[subject][0], *after[subject]),
+            obstacles=obstacles[subject],
+            groups_left=sorted(name for member, name in left if member == subject),
+        )
+        for subject in subjects
+    ]
 
 
 def withdraw(store: Store, request: Withdrawal) -> None:
@@ -60,7 +107,8 @@ def withdraw(store: Store, request: Withdrawal) -> None:
     if key != request.public_key:
         raise Refusal(403, "Only the key that signed a report can withdraw it.")
     with store.writing() as db:
-        _record(db, "withdraw", [request.report_id], "by its sender")
+        if not is_withdrawn(db, request.report_id):
+            ledger.record(db, [Decision(0, now(), "withdraw", request.report_id, "by its sender")])
 
 
 def is_withdrawn(db: Cursor, report_id: str) -> bool:
@@ -69,23 +117,39 @@ def is_withdrawn(db: Cursor, report_id: str) -> bool:
 
 
 def held(store: Store) -> list[Held]:
-    query = (
-        "SELECT id, public_key, received_at, waiting, hold FROM report_states "
-        "WHERE state = 'held' ORDER BY number"
-    )
     with store.reading() as db:
-        return [Held(*row) for row in db.execute(query).fetchall()]
+        return [Held(*row) for row in rows_of(db, _HELD)]
 
 
-def decisions(store: Store) -> list[Decision]:
-    with store.reading() as db:
-        return [Decision(*row) for row in db.execute("FROM decisions ORDER BY number").fetchall()]
+def held_results(db: Cursor, report_id: str) -> dict[int, str]:
+    """Why single results of a report are held, by their places in it."""
+    return intake.held_results(db, [report_id])[report_id]
 
 
-def _record(db: Cursor, action: str, subjects: Sequence[str], reason: str | None) -> None:
-    first = one(db, "SELECT coalesce(max(number), 0) + 1 FROM decisions")
-    rows = [
-        Decision(n, now(), action, subject, reason) for n, subject in enumerate(subjects, first)
-    ]
-    insert(db, "decisions", Decision, rows)
-    ledger.apply_decisions(db)
+def _open_to(db: Cursor, action: Action, column: str, subjects: list[str]) -> list[str]:
+    """The subjects for which the action is not in force yet."""
+    query = "SELECT subject FROM latest_decisions WHERE action = ?"
+    in_force = {subject for (subject,) in rows_of(db, query, action.removeprefix("un"))}
+    query = f"SELECT {column} FROM reports WHERE {column} IN ?"
+    known = {subject for (subject,) in rows_of(db, query, subjects)}
+    missing = f"No report has the {'report id' if column == 'id' else 'key'}"
+    if action == "unban":
+        # A banned key may have withdrawn all its reports since.
+        known, missing = in_force, "There is no ban on the key"
+    if unknown := [subject for subject in subjects if subject not in known]:
+        raise Refusal(404, f"{missing} {unknown[0]!r}. Give it whole.")
+    if action == "approve":
+        query = "SELECT id FROM reports WHERE hold IS NOT NULL UNION SELECT id FROM holds"
+        in_force |= known - {report_id for (report_id,) in rows_of(db, query)}
+    return [subject for subject in subjects if (subject in in_force) == action.startswith("un")]
+
+
+def _counted(db: Cursor, column: str, subjects: list[str]) -> dict[str, tuple[int, int]]:
+    """How many of each subject's results count, out of how many."""
+    found = rows_of(db, _COUNTED.format(column=column), subjects)
+    return dict.fromkeys(subjects, (0, 0)) | {subject: (some, of) for subject, some, of in found}
+
+
+def _groups(db: Cursor, column: str, subjects: list[str]) -> set[tuple[str, str]]:
+    joined = f"FROM members JOIN reports ON report = number WHERE {column} IN ?"
+    return set(rows_of(db, f"SELECT DISTINCT {column}, group_name {joined}", subjects))

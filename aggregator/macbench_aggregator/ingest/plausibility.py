@@ -1,8 +1,9 @@
-"""Reasons to hold a report that can be seen from the report alone."""
+"""Reasons to hold a report, or one of its results."""
 
-from macbench_aggregator.ranking.derive import Derived
-from macbench_shared.analysis.summary import suite_workload
+from macbench_aggregator.ranking.derive import Derived, ResultRow
 from macbench_shared.catalogue.hardware import APPLE_CHIPS
+from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.report import Report, Result
 
 # Ceilings on float32 GFLOP/s, each above the fastest part known. A core with two 512-bit FMA units
@@ -14,31 +15,67 @@ CARD_GFLOPS = 200_000
 MANY_CORES = 256
 # Winograd's F(4×4, 3×3) convolution needs a quarter of the multiplications that the suite counts.
 WINOGRAD = 4
+# A causal mask lets a language model skip half of its attention.
+CAUSAL_MASK = 2
 # Matrix units at reduced precision.
 REDUCED_PRECISION = 16
 # Clocks that time different things disagree a little.
 DURATION_SLACK = 1.02
+# A throttled or busy machine can be several times slower than its twins; none is twice as fast.
+FASTEST_PLAUSIBLE, SLOWEST_PLAUSIBLE = 2.0, 0.2
+# The narrowest type in which a language model's weights are held.
+WEIGHT_BYTES = 2
 
 
-def objection(report: Report, derived: Derived) -> str | None:
+def objection(report: Report) -> str | None:
+    """What casts doubt on all of a report."""
     if reason := _contradicted_hardware(report):
         return reason
-    timed = 0.0
-    for result, row in zip(report.results, derived.rows, strict=False):
-        for trial in result.trials:
-            timed += sum([seconds for _, seconds in trial.warmup + trial.samples])
-        if not (row.speed and (workload := suite_workload(result))):
-            continue
-        if result.parameters != workload.parameters:
-            return f"Its {workload.id} has {result.parameters} parameters, not the suite's number."
-        gflops = row.speed * workload.training_gflop
-        if gflops > _ceiling(report, result, derived.series[row.series].chip):
-            return f"Its {workload.id} at {gflops:,.0f} GFLOP/s is more than this hardware can do."
+    trials = (trial for result in report.results for trial in result.trials)
+    timed = sum(seconds for trial in trials for _, seconds in trial.warmup + trial.samples)
     if timed > report.duration_seconds * DURATION_SLACK:
         return (
             f"Its timings add up to {timed:,.0f} s, but the run lasted "
             f"{report.duration_seconds:,.0f} s."
         )
+    return None
+
+
+def implausible_results(report: Report, derived: Derived) -> dict[int, str]:
+    """By their places in the report."""
+    reasons = (
+        _impossible(report, result, row, derived.series[row.series].chip)
+        for result, row in zip(report.results, derived.rows, strict=False)
+    )
+    return {place: reason for place, reason in enumerate(reasons) if reason}
+
+
+def outlier(row: ResultRow, quartiles: tuple[float, float, float] | None) -> str | None:
+    """Judged by the nearer quartile, so that liars must be three in four to get the honest held."""
+    if not (quartiles and row.speed and row.status == "ok"):
+        return None
+    lower, median, upper = quartiles
+    if lower * SLOWEST_PLAUSIBLE <= row.speed <= upper * FASTEST_PLAUSIBLE:
+        return None
+    return (
+        f"Its {row.workload} runs at {row.speed / median:.2g} times the median of "
+        "the many machines with this hardware."
+    )
+
+
+def _impossible(report: Report, result: Result, row: ResultRow, chip: str) -> str | None:
+    if not (row.speed and (spec := WORKLOADS.get(row.workload))):
+        return None
+    if result.parameters != spec.parameters:
+        return f"Its {spec.id} has {result.parameters} parameters, not the suite's number."
+    gflop, saving = spec.training_gflop, WINOGRAD
+    if length := result.case.sequence_length:
+        if row.memory_gb and spec.parameters * WEIGHT_BYTES > row.memory_gb * GIB:
+            return f"The weights of its {spec.id} alone are larger than its {row.memory_gb} GB."
+        finetune = spec.finetune(sequence_length=length, checkpointing=False)
+        gflop, saving = finetune.flops_per_token * length / 1e9, CAUSAL_MASK
+    if (gflops := row.speed * gflop) > saving * _ceiling(report, result, chip):
+        return f"Its {spec.id} at {gflops:,.0f} GFLOP/s is more than this hardware can do."
     return None
 
 
@@ -50,7 +87,7 @@ def _ceiling(report: Report, result: Result, ranked_as: str) -> float:
     else:
         peak = CARD_GFLOPS
     reduced = result.settings.tf32 or result.settings.precision != "float32"
-    return peak * WINOGRAD * (REDUCED_PRECISION if reduced else 1)
+    return peak * (REDUCED_PRECISION if reduced else 1)
 
 
 def _contradicted_hardware(report: Report) -> str | None:

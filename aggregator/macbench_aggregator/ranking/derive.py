@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,8 +13,8 @@ import macbench_shared
 from macbench_shared.analysis import summary
 from macbench_shared.analysis.comparable import ComparisonKey
 from macbench_shared.analysis.comparable import is_suite_release as is_suite_release
-from macbench_shared.analysis.flags import exclusion
-from macbench_shared.analysis.hardware import hardware_of
+from macbench_shared.analysis.flags import exclusion, result_flags
+from macbench_shared.analysis.hardware import hardware_of, is_known
 from macbench_shared.analysis.score import Score, scores
 from macbench_shared.contract import groups
 from macbench_shared.contract.job import Precision
@@ -24,7 +25,7 @@ from macbench_shared.contract.report import Case, Report, Result
 _SOURCES = (Path(__file__), *sorted(Path(macbench_shared.__file__).parent.rglob("*.py")))
 VERSION = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).hexdigest()
 
-SCORE = "score"
+SCORE, UNRANKED = "score", ".unranked"
 PRECISIONS = ("float32", "tf32", *get_args(Precision)[1:])
 
 
@@ -48,6 +49,8 @@ class Series:
     plugin: str | None
     # The same for series that differ only by an upgrade, which a verdict may set side by side.
     lineage: int
+    # Whether the catalogue has this hardware.
+    known: bool
 
 
 @dataclass
@@ -65,11 +68,20 @@ class ResultRow:
     precisions: int
     # A digest of the raw timings, to notice copies.
     timings: int | None
-    # Each trial's speed, for members of a group.
+    peak_memory_bytes: int | None
+    gpu_index: int | None
+    # Among the report's results. None for a score.
+    place: int | None
+    # Why this result is held, although its report may not be.
+    held: str | None
+    # These three are kept only for reports that name a group.
     trials: list[float] | None
+    detail: str | None
+    flags: list[str] | None
     gpu_speedup: float | None = None
     # Set when it is stored.
     report: int = 0
+    sender: int = 0
     visible: bool = False
 
 
@@ -83,6 +95,8 @@ class Claim:
     label: str | None
     started_at: datetime
     software: str
+    kind: str
+    gpus: list[str]
     report: int = 0
 
 
@@ -104,9 +118,11 @@ def digest(*parts: object) -> int:
     return int.from_bytes(hashed.digest(), signed=True)
 
 
-def derive(report: Report) -> Derived:
-    pairs = [_of_result(report, result) for result in report.results]
-    counted = [row.speed if row.status == "ok" else None for _, row in pairs]
+def derive(report: Report, held: Mapping[int, str] | None = None) -> Derived:
+    """`held` says why single results are held, by their places in the report."""
+    places = range(len(report.results))
+    pairs = [_of_result(report, place, (held or {}).get(place)) for place in places]
+    counted = [row.speed if row.status == "ok" and not row.held else None for _, row in pairs]
     for (_, row), speedup in zip(pairs, summary.gpu_speedups(report, counted), strict=True):
         row.gpu_speedup = speedup
     pairs += [_of_score(report, score, [row for _, row in pairs]) for score in scores(report)]
@@ -120,16 +136,29 @@ def _series(report: Report, case: Case, key: ComparisonKey, name: str) -> Series
     what = (name, key.device, key.backend, key.profile, batch_size, key.software)
     on = (hardware.name, hardware.chip, hardware.cores, hardware.form)
     how = (key.sequence_length, key.precision, key.plugin)
-    return Series(digest(key), *what, *on, *how, digest(key.across_upgrades()))
+    return Series(
+        digest(key), *what, *on, *how, digest(key.across_upgrades()), is_known(key.hardware)
+    )
 
 
-def _of_result(report: Report, result: Result) -> tuple[Series, ResultRow]:
+def _is_ranked(result: Result) -> bool:
+    """Whether it is the catalogue's workload, unchanged, in a case that an agent could plan."""
+    case, spec = result.case, summary.suite_workload(result)
+    if spec is None or case.sustain_seconds:
+        return False
+    if spec.sequence_length:
+        return bool(case.sequence_length and case.precision)
+    return case.sequence_length is None
+
+
+def _of_result(report: Report, place: int, held: str | None) -> tuple[Series, ResultRow]:
+    result = report.results[place]
     case, settings, ok = result.case, result.settings, result.status == "ok"
     # Changed and unknown workloads are kept apart under a name that no view asks for.
-    ranked = summary.suite_workload(result) and not case.sustain_seconds
-    name = case.workload if ranked else f"{case.workload}.unranked"
+    name = case.workload if _is_ranked(result) else case.workload + UNRANKED
     series = _series(report, case, ComparisonKey.of(report, case), name)
     flag = exclusion(report.machine, result) if ok else None
+    flags = result_flags(report.machine, result) if report.group else []
     precision = "tf32" if settings.tf32 and settings.precision == "float32" else settings.precision
     return series, ResultRow(
         machine=digest(report.public_key),
@@ -143,12 +172,18 @@ def _of_result(report: Report, result: Result) -> tuple[Series, ResultRow]:
         precisions=1 << PRECISIONS.index(precision),
         # Python's hash of numbers, unlike that of text, is the same in every process.
         timings=hash(result.trials[0].samples) if ok else None,
+        peak_memory_bytes=summary.peak_memory_bytes(result),
+        gpu_index=case.gpu_index,
+        place=place,
+        held=held,
         trials=summary.trial_speeds(result) if ok and report.group else None,
+        detail=result.detail if report.group else None,
+        flags=[flag.text for flag in flags if not flag.excludes] or None,
     )
 
 
 def _of_score(report: Report, score: Score, rows: list[ResultRow]) -> tuple[Series, ResultRow]:
-    """It takes the status of a part that failed or does not count."""
+    """It shares the fate of a part that failed, does not count or is held."""
     parts = [rows[place] for place in score.places]
     key = replace(
         ComparisonKey.of(report, score.case), workload=SCORE, workload_version=0, batch_size=0
@@ -165,6 +200,9 @@ def _of_score(report: Report, score: Score, rows: list[ResultRow]) -> tuple[Seri
         gpu_speedup=geometric_mean(speedups) if len(speedups) == len(parts) else None,
         precisions=sum({row.precisions for row in parts}),
         timings=None,
+        peak_memory_bytes=None,
+        place=None,
+        held=next((row.held for row in parts if row.held), None),
         trials=None,
     )
 
@@ -175,4 +213,5 @@ def _claim(report: Report) -> Claim | None:
     key = group.public_key if groups.is_proven(group, report.public_key) else None
     started_at = report.started_at.astimezone(UTC).replace(tzinfo=None)
     software = json.dumps(software_facts(report.system, report.software))
-    return Claim(group.name, key, report.label, started_at, software)
+    gpus = [gpu.name for gpu in report.machine.gpus]
+    return Claim(group.name, key, report.label, started_at, software, report.kind, gpus)

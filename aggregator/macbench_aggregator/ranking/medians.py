@@ -1,47 +1,74 @@
-"""Each series' figures: the median for each machine, then the median of machines. Cached."""
+"""Each series' figures: the median of each machine, then of each sender, then of all senders."""
 
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import cachetools
 
-from macbench_aggregator.ranking.derive import PRECISIONS, Series
+from macbench_aggregator.ranking import fits
+from macbench_aggregator.ranking.derive import PRECISIONS, Series, derive
 from macbench_aggregator.store.database import Cursor, Store, rows_of
+from macbench_shared.contract.report import Report
 
 MAX_CACHED, CACHED_SECONDS = 128, 60
-# A group of this many machines knows what is normal for its hardware.
+# Medians are worked out in memory, so more at once could leave the writer none.
+MEDIANS_AT_ONCE = 2
+# A series with this many senders knows what is normal for its hardware.
 WELL_FILLED = 10
+# So many senders are believed about a failure, a wattage or a peak, however many others are silent.
+WITNESSES = 3
 
 Value = TypeVar("Value")
 
-_SCOPE = "visible AND workload = $workload AND ($memory IS NULL OR memory_gb = $memory)"
 _MEDIANS = f"""
 WITH machines AS (
-    SELECT series, median(speed) AS speed, avg(watts) AS watts, avg(gpu_speedup) AS gpu_speedup,
+    SELECT series, sender, median(speed) AS speed, avg(watts) AS watts,
+        avg(gpu_speedup) AS speedup, avg(peak_memory_bytes) AS peak, max(memory_gb) AS memory_gb,
         bit_or(precisions) AS precisions
-    FROM results WHERE {_SCOPE} AND status = 'ok' GROUP BY series, machine
+    FROM results WHERE {{scope}} AND status = 'ok' GROUP BY series, sender, machine
+), senders AS (
+    SELECT series, count(*) AS machines, median(speed) AS speed, avg(watts) AS watts,
+        avg(speedup) AS speedup, avg(peak) AS peak, max(memory_gb) AS memory_gb,
+        bit_or(precisions) AS precisions
+    FROM machines GROUP BY series, sender
 )
-SELECT series, count(*), quantile_cont(speed, [0.25, 0.5, 0.75]), round(stddev_samp(ln(speed)), 9),
-    -- Not every machine has these two, and one machine must not set them for a large group.
-    CASE WHEN count(watts) >= least(count(*), 3) THEN round(median(watts), 6) END,
-    CASE WHEN count(gpu_speedup) >= least(count(*), 3) THEN round(median(gpu_speedup), 6) END,
-    bit_or(precisions)
-FROM machines GROUP BY series
+SELECT series, histogram(coalesce(memory_gb, 0)), bit_or(precisions),
+    quantile_cont(speed, [0.25, 0.5, 0.75]), sum(machines), round(stddev_samp(ln(speed)), 9),
+    CASE WHEN count(watts) >= least(count(*), {WITNESSES}) THEN round(median(watts), 6) END,
+    CASE WHEN count(speedup) >= least(count(*), {WITNESSES}) THEN round(median(speedup), 6) END,
+    CASE WHEN count(peak) >= least(count(*), {WITNESSES}) THEN median(peak)::BIGINT END
+FROM senders GROUP BY series
 """
-_FAILURES = f"""
-SELECT series, status, excluded, memory_gb, count(DISTINCT machine) AS machines
-FROM results WHERE {_SCOPE} AND status NOT IN ('ok', 'interrupted')
-GROUP BY 1, 2, 3, 4 ORDER BY status = 'not_counted', machines DESC, status, excluded, memory_gb
+_FAILURES = """
+WITH ran AS (FROM results WHERE {scope} AND status = 'ok'),
+failed AS (FROM results WHERE {scope} AND status NOT IN ('ok', 'interrupted')),
+senders AS (
+    SELECT series, status, excluded, memory_gb, count(DISTINCT machine) AS machines
+    FROM failed ANTI JOIN ran USING (series, machine, memory_gb)
+    GROUP BY series, sender, status, excluded, memory_gb
+    -- One failure from each sender. The order does not depend on that of arrival.
+    QUALIFY row_number() OVER (
+        PARTITION BY series, sender
+        ORDER BY status = 'not_counted', machines DESC, memory_gb DESC, status, excluded
+    ) = 1
+)
+SELECT series, status, excluded, memory_gb, sum(machines), count(*) FROM senders
+GROUP BY 1, 2, 3, 4 ORDER BY status = 'not_counted', 6 DESC, status, excluded, memory_gb
+"""
+_SOLE_SENDERS = """
+SELECT hardware, min(sender) FROM results JOIN series USING (series)
+WHERE visible AND hardware IN ? GROUP BY hardware HAVING min(sender) = max(sender)
 """
 _NORMS = f"""
-WITH machines AS (
+WITH senders AS (
     SELECT series, avg(speed) AS speed FROM results WHERE visible AND status = 'ok' AND series IN ?
-    GROUP BY series, machine
+    GROUP BY series, sender
 )
-SELECT series, median(speed) FROM machines GROUP BY series HAVING count(*) >= {WELL_FILLED}
+SELECT series, quantile_cont(speed, [0.25, 0.5, 0.75]) FROM senders
+GROUP BY series HAVING count(*) >= {WELL_FILLED}
 """
 
 
@@ -51,48 +78,54 @@ class Failure:
     excluded: str | None
     memory_gb: int | None
     machines: int
+    senders: int
 
 
 @dataclass(frozen=True)
 class Figures:
+    """A sender is all the keys that first came from one address, and has one vote."""
+
     series: Series
     failures: list[Failure]
-    machines: int = 0
+    # The senders behind the median, by their size of memory.
+    ran: dict[int | None, int] = field(default_factory=dict)
+    precision: str | None = None
     lower_quartile: float | None = None
     median: float | None = None
     upper_quartile: float | None = None
-    # The standard deviation of the logarithms of the machines' speeds.
+    machines: int = 0
+    # The standard deviation of the logarithms of the senders' speeds.
     spread: float | None = None
     watts: float | None = None
     gpu_speedup: float | None = None
-    precision: str | None = None
+    peak_memory_bytes: int | None = None
+    # Set when only one sender has ever reported this hardware, in any series.
+    sole_sender: int | None = None
+
+    @property
+    def senders(self) -> int:
+        return sum(self.ran.values())
+
+    @property
+    def established(self) -> bool:
+        """Whether there is more than one sender's word that this hardware exists."""
+        return self.series.known or self.sole_sender is None
 
 
 def compute(db: Cursor, workload: str, memory_gb: int | None = None) -> list[Figures]:
-    scope = {"workload": workload, "memory": memory_gb}
-    failures = defaultdict(list)
-    for series, *failure in db.execute(_FAILURES, scope).fetchall():
-        failures[series].append(Failure(*failure))
-    medians = {row[0]: row[1:] for row in db.execute(_MEDIANS, scope).fetchall()}
-    figures = []
-    for row in db.execute("FROM series WHERE workload = ?", [workload]).fetchall():
-        series = Series(*row)
-        if found := medians.get(series.series):
-            machines, (low, middle, high), spread, watts, speedup, bits = found
-            precision = ", ".join(name for bit, name in enumerate(PRECISIONS) if bits >> bit & 1)
-            rest = (machines, low, middle, high, spread, watts, speedup, precision)
-            figures.append(Figures(series, failures[series.series], *rest))
-        elif series.series in failures:
-            figures.append(Figures(series, failures[series.series]))
-    return figures
+    series = [Series(*row) for row in rows_of(db, "FROM series WHERE workload = ?", workload)]
+    scope = "visible AND workload = $1 AND ($2 IS NULL OR memory_gb = $2)"
+    return _figures(db, series, scope, workload, memory_gb)
 
 
-def norms(db: Cursor, series: Iterable[int]) -> dict[int, float]:
-    """The median speed of each of these series that is well filled."""
+def norms(db: Cursor, series: Iterable[int]) -> dict[int, tuple[float, float, float]]:
+    """The three quartiles of the speed in each of these series that is well filled."""
     return dict(rows_of(db, _NORMS, list(series)))
 
 
 class Medians:
+    """Answers from the store, each reused until the next commit."""
+
     def __init__(self, store: Store) -> None:
         # With a condition, callers of one key wait for one query, and nobody else waits for it.
         @cachetools.cached(
@@ -109,11 +142,56 @@ class Medians:
     def of(self, workload: str, memory_gb: int | None = None) -> list[Figures]:
         return self.cached((workload, memory_gb), lambda db: compute(db, workload, memory_gb))
 
+    def others(self, report: Report) -> dict[int, Figures]:
+        """The figures of a report's series, by their numbers, without its own machine."""
+        derived = derive(report)
+        scope, numbers = "visible AND series IN $1 AND machine != $2", list(derived.series)
+        found = self.cached(
+            ("others", derived.machine, *numbers),
+            lambda db: _figures(db, derived.series.values(), scope, numbers, derived.machine),
+        )
+        return {figures.series.series: figures for figures in found}
+
+    def fits(self, series: Iterable[Series]) -> list[fits.Fit]:
+        numbers = sorted(each.series for each in series)
+        return self.cached(("fits", *numbers), lambda db: fits.compute(db, numbers))
+
     def memory_sizes(self) -> list[int]:
         query = "SELECT DISTINCT memory_gb FROM results WHERE visible AND memory_gb > 0 ORDER BY 1"
-        return self.cached("memory", lambda db: [size for (size,) in db.execute(query).fetchall()])
+        return self.cached("memory", lambda db: [size for (size,) in rows_of(db, query)])
 
     def cached(self, key: Hashable, query: Callable[[Cursor], Value]) -> Value:
-        """The query's answer, which is reused until the next commit."""
         value: Value = self._answer(key, query)
         return value
+
+
+_room = threading.Semaphore(MEDIANS_AT_ONCE)
+
+
+def _figures(db: Cursor, series: Iterable[Series], scope: str, *values: object) -> list[Figures]:
+    """For those of `series` that have any result within `scope`, a condition in SQL."""
+    failures = defaultdict(list)
+    with _room:
+        medians = {row[0]: row[1:] for row in rows_of(db, _MEDIANS.format(scope=scope), *values)}
+        for number, *failure in rows_of(db, _FAILURES.format(scope=scope), *values):
+            failures[number].append(Failure(*failure))
+    found = []
+    for each in series:
+        if each.series in medians:
+            sizes, bits, quartiles, *rest = medians[each.series]
+            ran = {size or None: senders for size, senders in sizes.items()}
+            believed = [failure for failure in failures[each.series] if _is_believed(failure, ran)]
+            precision = ", ".join(name for bit, name in enumerate(PRECISIONS) if bits >> bit & 1)
+            found.append(Figures(each, believed, ran, precision, *quartiles, *rest))
+        elif each.series in failures:
+            found.append(Figures(each, failures[each.series]))
+    lone = list({figures.series.hardware for figures in found if figures.senders < 2})
+    sole = dict(rows_of(db, _SOLE_SENDERS, lone)) if lone else {}
+    return [replace(figures, sole_sender=sole.get(figures.series.hardware)) for figures in found]
+
+
+def _is_believed(failure: Failure, ran: dict[int | None, int]) -> bool:
+    """Those who ran it with no more memory than the failed machine had speak against it."""
+    room = failure.memory_gb
+    against = sum(senders for size, senders in ran.items() if not room or (size or 0) <= room)
+    return failure.senders >= min(against, WITNESSES)

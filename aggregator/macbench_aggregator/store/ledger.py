@@ -1,9 +1,21 @@
-"""The changes to stored reports, groups and derived tables that are more than an insert."""
+"""The changes that the server makes to its record of holds, groups and decisions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 
-from macbench_aggregator.store.database import Cursor, one
+from macbench_aggregator.store.database import Cursor, insert, one, rows_of
 from macbench_aggregator.store.tables import to_table
+
+
+@dataclass(frozen=True)
+class Decision:
+    # Given when it is recorded.
+    number: int
+    decided_at: datetime
+    action: str
+    subject: str
+    reason: str | None
 
 
 def fact(db: Cursor, name: str) -> str | None:
@@ -12,7 +24,7 @@ def fact(db: Cursor, name: str) -> str | None:
 
 
 def set_fact(db: Cursor, name: str, value: str) -> None:
-    db.execute("DELETE FROM facts WHERE name = $1", [name])
+    db.execute("DELETE FROM facts WHERE name = ?", [name])
     db.execute("INSERT INTO facts VALUES (?, ?)", [name, value])
 
 
@@ -27,6 +39,25 @@ def reset_derived(db: Cursor, tables: Mapping[str, type]) -> None:
     )
 
 
+def forget_derived(db: Cursor, number: int) -> None:
+    for table in ("results", "claims"):
+        db.execute(f"DELETE FROM {table} WHERE report = ?", [number])
+
+
+def hold_results(db: Cursor, report_id: str, reasons: Mapping[int, str]) -> None:
+    query = "INSERT INTO holds SELECT ?, unnest(?), unnest(?)"
+    db.execute(query, [report_id, list(reasons), list(reasons.values())])
+
+
+def share_vote(db: Cursor, machine: int, sender: int) -> None:
+    db.execute("INSERT INTO senders VALUES (?, ?)", [machine, sender])
+
+
+def reserve_group(db: Cursor, name: str, key: str) -> None:
+    query = "INSERT INTO groups SELECT $1, $2 WHERE $1 NOT IN (SELECT name FROM groups)"
+    db.execute(query, [name, key])
+
+
 def found_groups(db: Cursor) -> None:
     """A free name goes to the secret of the first accepted report that claims it."""
     db.execute(
@@ -36,14 +67,31 @@ def found_groups(db: Cursor) -> None:
     )
 
 
-def apply_decisions(db: Cursor) -> None:
-    """Bring the reports, their rows and the groups into line with the log of decisions."""
-    withdrawn = "id IN (SELECT subject FROM decisions WHERE action = 'withdraw')"
-    for table in ("results", "claims"):
-        db.execute(f"DELETE FROM {table} USING reports WHERE report = number AND {withdrawn}")
-    db.execute(f"DELETE FROM reports WHERE {withdrawn}")
+def settle_groups(db: Cursor) -> None:
+    """A group that a ban leaves with no accepted report loses its name."""
     db.execute(
-        "UPDATE results SET visible = NOT visible FROM report_states "
-        "WHERE report = number AND visible != (state = 'accepted')"
+        "DELETE FROM groups WHERE name IN ("
+        "SELECT group_name FROM members JOIN report_states ON report = number "
+        "GROUP BY 1 HAVING bool_or(state = 'banned') AND NOT bool_or(state = 'accepted'))"
     )
     found_groups(db)
+
+
+def decisions(db: Cursor) -> list[Decision]:
+    return [Decision(*row) for row in rows_of(db, "FROM decisions ORDER BY number")]
+
+
+def record(db: Cursor, made: Sequence[Decision]) -> None:
+    """Add to the log, and bring the reports, their rows and the groups into line with it."""
+    first = one(db, "SELECT coalesce(max(number), 0) + 1 FROM decisions")
+    insert(db, "decisions", Decision, [replace(d, number=n) for n, d in enumerate(made, first)])
+    withdrawn = [decision.subject for decision in made if decision.action == "withdraw"]
+    for (number,) in rows_of(db, "DELETE FROM reports WHERE id IN ? RETURNING number", withdrawn):
+        forget_derived(db, number)
+    db.execute("DELETE FROM holds WHERE id IN ?", [withdrawn])
+    db.execute("DELETE FROM senders WHERE machine NOT IN (SELECT machine FROM reports)")
+    db.execute(
+        "UPDATE results SET visible = NOT visible FROM report_states "
+        "WHERE report = number AND visible != (state = 'accepted' AND held IS NULL)"
+    )
+    settle_groups(db)

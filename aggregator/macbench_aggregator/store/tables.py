@@ -17,6 +17,7 @@ _TYPES = {
     date: pa.date32(),
     datetime: pa.timestamp("us"),
     list[float]: pa.list_(pa.float64()),
+    list[str]: pa.list_(pa.string()),
 }
 
 

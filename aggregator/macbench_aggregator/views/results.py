@@ -1,29 +1,112 @@
-"""Every result of every accepted report, for those who want their own statistics."""
+"""Every result that counts as published, for those who want their own statistics."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
 
 import pyarrow as pa
+from pydantic import Field
 
-from macbench_aggregator.store.database import Store, one
+from macbench_aggregator.ranking.derive import SCORE, Series
+from macbench_aggregator.store.database import Cursor, Store, rows_of
+from macbench_aggregator.views.filters import Filters, Text
+from macbench_shared.catalogue.workloads import SCORED, WORKLOADS
 
-# Some 20,000 results of full reports.
-REPORTS_A_BATCH = 1000
-QUERY = """
-SELECT id AS report_id, public_key, received_at, results.workload, device, backend, profile,
-    batch_size, framework, hardware, memory_gb, status, excluded, speed AS samples_per_second,
-    watts, gpu_speedup
+# Rows in memory at once, give or take one report's.
+BATCH_ROWS = 5000
+MAX_OFFSET = 10**12
+COLUMNS = """
+id AS report_id, public_key, received_at, results.workload, device, backend, profile, batch_size,
+framework, hardware, memory_gb, status, excluded, speed AS samples_per_second, watts, gpu_speedup,
+sequence_length, precision, speed * sequence_length AS tokens_per_second, peak_memory_bytes
+"""
+SOURCE = """
 FROM results JOIN series USING (series) JOIN reports ON report = number
-WHERE visible AND batch_size IS NOT NULL AND report BETWEEN $1 AND $2 AND number BETWEEN $1 AND $2
+WHERE visible AND place IS NOT NULL
+"""
+_WANTED = "series IN (FROM wanted) AND ($1 IS NULL OR memory_gb = $1)"
+_SPANS = f"""
+WITH sizes AS (SELECT report, count(*) AS size FROM results WHERE visible AND {_WANTED} GROUP BY 1),
+batched AS (SELECT *, sum(size) OVER (ORDER BY report) // $2 AS batch FROM sizes)
+SELECT min(report), max(report), sum(size) FROM batched GROUP BY batch ORDER BY batch
+"""
+_ROWS = f"""
+SELECT {COLUMNS} {SOURCE} AND {_WANTED} AND report BETWEEN $2 AND $3 AND number BETWEEN $2 AND $3
+ORDER BY report, place
 """
 
 
-def batches(store: Store) -> Iterator[pa.RecordBatch]:
-    """At least one batch. No transaction stays open while a slow reader takes it."""
+@dataclass(frozen=True)
+class PublishedResult:
+    """What `COLUMNS` gives."""
+
+    report_id: str
+    public_key: str
+    received_at: datetime
+    workload: str
+    device: str
+    backend: str
+    profile: str
+    batch_size: int
+    framework: str
+    hardware: str
+    memory_gb: int | None
+    status: str
+    excluded: str | None
+    samples_per_second: float | None
+    watts: float | None
+    gpu_speedup: float | None
+    sequence_length: int | None
+    precision: str | None
+    tokens_per_second: float | None
+    peak_memory_bytes: int | None
+
+
+class ResultFilters(Filters):
+    """The leaderboard's filters. The workload `score` gives the results that scores are made of."""
+
+    framework: Annotated[Text, Field(description="all, suite, or one row's framework")] = "all"
+    hardware: list[Text] = Field(
+        default=[], max_length=20, description="As the leaderboard names it"
+    )
+    limit: Annotated[int, Field(ge=1, description="Rows at most; by default, all")] | None = None
+    offset: Annotated[int, Field(ge=0, le=MAX_OFFSET, description="Rows to skip")] = 0
+
+    def wants(self, series: Series) -> bool:
+        if self.workload == SCORE:
+            spec = WORKLOADS[series.workload] if series.workload in SCORED else None
+            right = spec and series.batch_size == spec.batch_size and not series.precision
+        else:
+            right = self.workload in (None, series.workload)
+        named = not self.hardware or series.hardware in self.hardware
+        return bool(right and named and self.admits(series))
+
+
+def batches(store: Store, filters: ResultFilters | None = None) -> Iterator[pa.RecordBatch]:
+    """At least one, in order of arrival. No transaction stays open while a slow reader takes it."""
+    filters = filters or ResultFilters()
     with store.reading() as db:
-        last = one(db, "SELECT coalesce(max(number), 0) FROM reports")
-    for first in range(0, last + 1, REPORTS_A_BATCH):
+        wanted = _wanted_series(db, filters)
+        spans = rows_of(db.register("wanted", wanted), _SPANS, filters.memory_gb, BATCH_ROWS)
+
+    def fetch(first: int, last: int) -> pa.Table:
         with store.reading() as db:
-            table: pa.Table = db.execute(
-                QUERY, [first, first + REPORTS_A_BATCH - 1]
-            ).to_arrow_table()
-        yield from table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+            db.register("wanted", wanted).execute(_ROWS, [filters.memory_gb, first, last])
+            return db.to_arrow_table()
+
+    # An empty batch, which tells the columns even when nothing matches.
+    yield pa.RecordBatch.from_pylist([], fetch(0, 0).schema)
+    skip, left = filters.offset, filters.limit or sum(size for _, _, size in spans)
+    for first, last, size in spans:
+        if skip < size and left:
+            rows = fetch(first, last).slice(skip, min(left, size))
+            left -= len(rows)
+            yield from rows.to_batches()
+        skip = max(0, skip - size)
+
+
+def _wanted_series(db: Cursor, filters: ResultFilters) -> pa.Table:
+    db.execute("FROM series WHERE batch_size IS NOT NULL")
+    every = (Series(*row) for rows in iter(lambda: db.fetchmany(BATCH_ROWS), []) for row in rows)
+    return pa.table({"series": pa.array((s.series for s in every if filters.wants(s)), pa.int64())})

@@ -12,6 +12,7 @@ from websockets.sync.client import connect
 from macbench_aggregator.ingest import moderation, upkeep, writer
 from macbench_aggregator.ingest.admission import Admission, Refusal, Sender
 from macbench_aggregator.ingest.arrival import prepare
+from macbench_aggregator.store import ledger
 from macbench_aggregator.store.database import Unavailable
 from macbench_aggregator.views import fleet
 from macbench_aggregator.views.report import placings
@@ -81,7 +82,8 @@ def test_holds_and_decisions_survive_a_rebuild_and_can_be_undone(service):
     assert [row.id for row in moderation.held(service.store)] == outliers[1:]
     moderation.decide(service.store, "unhide", [hidden], None)
     moderation.decide(service.store, "unban", [key], None)
-    assert (board(service)[0].machines, len(moderation.decisions(service.store))) == (14, 5)
+    with service.store.reading() as db:
+        assert (board(service)[0].machines, len(ledger.decisions(db))) == (14, 5)
 
 
 def test_one_machine_sets_neither_a_groups_watts_nor_its_gpu_speedup(service):
