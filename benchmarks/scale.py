@@ -17,12 +17,14 @@ from playwright.sync_api import sync_playwright
 from benchmarks import load
 from benchmarks.commands import target
 from benchmarks.stores import fill
-from macbench_aggregator.views.filters import MEASURES
+from macbench_shared.catalogue.workloads import WORKLOADS
 from tests import browsing
 from tests.programs import Server
 
+# What the synthetic reports have.
+FILLED = ["score", *(spec.id for spec in WORKLOADS.values() if spec.suite == "classic")]
 CHANGED = """before =>
-    document.querySelector('[data-testid=stCaptionContainer]').innerText != before
+    document.querySelector('.heading').innerText != before
     && document.querySelector('[data-testid=stApp]').dataset.testScriptState == 'notRunning'"""
 
 
@@ -33,9 +35,12 @@ class Peak(threading.Thread):
         super().__init__()
         self._process, self._over, self.megabytes = psutil.Process(pid), threading.Event(), 0.0
 
+    def now(self) -> float:
+        return self._process.memory_info().rss / 2**20
+
     def run(self) -> None:
         while not self._over.wait(0.02):
-            self.megabytes = max(self.megabytes, self._process.memory_info().rss / 2**20)
+            self.megabytes = max(self.megabytes, self.now())
 
     def __enter__(self) -> "Peak":
         self.start()
@@ -58,11 +63,11 @@ def filter_changes(url: str) -> list[float]:
     with sync_playwright() as playwright:
         page = browsing.launch(playwright).new_page()
         browsing.visit(page, url)
-        for workload in MEASURES[1:7]:
+        for workload in FILLED[1:7]:
             time.sleep(1)
             page.get_by_test_id("stSelectbox").first.get_by_role("combobox").click()
             option = page.get_by_role("option", name=workload, exact=True)
-            before = page.get_by_test_id("stCaptionContainer").first.inner_text()
+            before = page.locator(".heading").first.inner_text()
             started = time.perf_counter()
             option.dispatch_event("click")
             page.wait_for_function(
@@ -90,7 +95,7 @@ def export(server: Server) -> None:
 
 def measure(home: Path) -> None:
     with Server(home) as server:
-        each = [timed(server, workload=name) for name in MEASURES]
+        each = [timed(server, workload=name) for name in FILLED]
     target(
         f"uncached standings: median {1000 * median(each):.0f} ms, worst {1000 * max(each):.0f} ms",
         max(each) < 0.3,

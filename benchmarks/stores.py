@@ -26,15 +26,16 @@ def fill(home: Path, results: int) -> None:
         file = home / "server" / "macbench.duckdb"
         db.execute(f"ATTACH '{file}' AS store (ROW_GROUP_SIZE {ROWS_A_CHECKPOINT}); USE store")
         copies = f"range(1, {results // (18 * SEEDS) + 1}) copies(copy)"
-        machine = f"(hash(machine, copy // {REPORTS_A_MACHINE}) >> 1)::BIGINT AS machine"
+        machine = f"(hash(machine, copy // {REPORTS_A_MACHINE}) >> 1)::BIGINT"
         db.execute(
-            f"INSERT INTO reports SELECT reports.* REPLACE (sha256(id || copy) AS id, {machine}, "
-            f"number + copy * {SEEDS} AS number, ''::BLOB AS envelope) "
+            f"INSERT INTO reports SELECT reports.* REPLACE (sha256(id || copy) AS id, "
+            f"{machine} AS machine, number + copy * {SEEDS} AS number, ''::BLOB AS envelope) "
             f"FROM {copies}, reports ORDER BY number"
         )
         db.execute(
             f"INSERT INTO results SELECT results.* REPLACE (report + copy * {SEEDS} AS report, "
-            f"{machine}, speed * (0.95 + random() / 10) AS speed, "
+            f"{machine} AS machine, {machine} AS sender, "
+            "speed * (0.95 + random() / 10) AS speed, "
             "(hash(timings, copy) >> 1)::BIGINT AS timings) "
             f"FROM {copies}, results ORDER BY report"
         )

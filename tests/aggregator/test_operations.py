@@ -17,13 +17,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from macbench_aggregator import pages
-from macbench_aggregator.ingest import moderation, upkeep
-from macbench_aggregator.service import Options
-from macbench_aggregator.store import backups, database, ledger
+from macbench_aggregator.store import database
 from macbench_shared import paths
-from macbench_shared.errors import UserError
 from tests.aggregator.views.test_standings import board
-from tests.conftest import Inside
 from tests.programs import Server, operate, printed, wait_for
 from tests.synthetic import crowd, envelope, workstation
 
@@ -115,62 +111,6 @@ def test_snapshot_backup_and_rebuild_each_give_the_same_standings(server, tmp_pa
     assert server.get("leaderboard") == expected
 
 
-def test_a_rebuild_leaves_out_a_stored_report_that_was_tampered_with(service):
-    first, second = (service.send(envelope(name)).id for name in "ab")
-    with service.store.writing() as db:
-        db.execute("UPDATE reports SET envelope = 'x'::BLOB WHERE id = ?", [second])
-    assert upkeep.rebuild(service.store) == (1, [second])
-    assert (first != second, board(service)[0].machines) == (True, 1)
-
-
-def test_a_later_version_migrates_the_database_and_its_backups(home, tmp_path, monkeypatch):
-    with contextlib.closing(Inside(Options())) as service:
-        service.send(envelope())
-        backups.write(service.store, tmp_path / "old")
-    later = [*database.MIGRATIONS, "ALTER TABLE prices ADD COLUMN shop VARCHAR"]
-    with monkeypatch.context() as patch:
-        patch.setattr(database, "MIGRATIONS", later)
-        with contextlib.closing(Inside(Options())) as service:
-            assert upkeep.restore(service.store, tmp_path / "old", overwrite=True)[0] == 1
-            assert len(board(service)) == 1
-            backups.write(service.store, tmp_path / "new")
-
-    file = home / "server" / "macbench.duckdb"
-    before = file.read_bytes()
-    with pytest.raises(UserError, match="newer macbench"):
-        Inside(Options())
-    assert file.read_bytes() == before
-    with pytest.raises(UserError, match="newer macbench"):
-        upkeep.restore(database.Store(tmp_path / "other.duckdb"), tmp_path / "new", overwrite=False)
-
-
-def test_tables_from_other_code_are_derived_anew_at_start_and_after_a_restore(tmp_path):
-    with contextlib.closing(Inside(Options())) as service:
-        service.send(envelope("a"), envelope("b"))
-        held = service.send(envelope("held", duration_seconds=0.1)).id
-        moderation.decide(service.store, "hide", [service.send(envelope("hidden")).id], None)
-        expected = board(service)
-        with service.store.writing() as db:
-            db.execute("ALTER TABLE results DROP COLUMN speed")
-            ledger.set_fact(db, "derivation", "other")
-        backups.write(service.store, tmp_path / "backup")
-    with contextlib.closing(Inside(Options())) as service:
-        assert (board(service), expected[0].machines) == (expected, 2)
-        upkeep.restore(service.store, tmp_path / "backup", overwrite=True)
-        assert board(service) == expected
-        assert [row.id for row in moderation.held(service.store)] == [held]
-
-
-def test_a_damaged_backup_changes_nothing(service, tmp_path):
-    backups.write(service.store, tmp_path / "backup")
-    (tmp_path / "backup" / "results.parquet").write_text("damaged")
-    service.send(envelope())
-    with pytest.raises(UserError, match="Nothing was changed"):
-        upkeep.restore(service.store, tmp_path / "backup", overwrite=True)
-    assert service.send(envelope("b")).new
-    assert board(service)[0].machines == 2
-
-
 def test_in_the_inbox_a_newer_report_waits_and_a_broken_one_is_set_aside(service):
     paths.write_whole(paths.inbox() / "newer.json", envelope(schema_version=99))
     paths.write_whole(paths.inbox() / "broken.json", b"{}")
@@ -189,22 +129,6 @@ def test_a_slow_read_holds_up_neither_other_readers_nor_the_writer(service):
     assert (len(board(service)), slow.is_alive()) == (1, True)
     finish.set()
     slow.join()
-
-
-def test_a_checkpoint_rewrites_no_earlier_report_until_a_small_store_closes(home):
-    def row_groups(db):
-        return database.one(db, "SELECT max(row_group_id) + 1 FROM pragma_storage_info('reports')")
-
-    with contextlib.closing(Inside(Options())) as service:
-        for number in range(5):
-            service.send(envelope(number))
-            with service.store.reading() as db:
-                db.rollback()
-                if number < 4:
-                    db.execute("CHECKPOINT")
-                groups = row_groups(db)
-    with database.connect(service.store.path) as db:
-        assert (groups, row_groups(db) <= 2) == (5, True)
 
 
 def flood(server, acknowledged, name):

@@ -92,8 +92,8 @@ def batches(store: Store, filters: ResultFilters | None = None) -> Iterator[pa.R
 
     def fetch(first: int, last: int) -> pa.Table:
         with store.reading() as db:
-            db.register("wanted", wanted).execute(_ROWS, [filters.memory_gb, first, last])
-            return db.to_arrow_table()
+            rows = db.register("wanted", wanted).sql(_ROWS, params=[filters.memory_gb, first, last])
+            return rows.to_arrow_table()
 
     # An empty batch, which tells the columns even when nothing matches.
     yield pa.RecordBatch.from_pylist([], fetch(0, 0).schema)
