@@ -18,6 +18,10 @@ MAX_CONFIG_BYTES = 64_000
 _MAX_SIZE = 10**8
 # A trained weight, its gradient and AdamW's two moments, all float32.
 _TRAINED_BYTES = 16
+# A process that has imported PyTorch and transformers. A card's CUDA context is given the same.
+_FRAMEWORK_BYTES = 480 * 10**6
+# The C library cannot reuse all that a step frees: benchmarks/language.py measures this.
+_CPU_ALLOCATOR_FACTOR = 1.5
 
 
 @dataclass(frozen=True)
@@ -189,27 +193,51 @@ class Finetune:
             macs += self.forward_macs_per_token - model.vocabulary * model.width
         return 2 * macs
 
-    def memory_bytes(self, fused_attention: bool = True) -> int:
-        """The most that tensors hold during a step, without the framework itself."""
+    def needed_bytes(self, backend: str, gpu_vendor: str | None, eager: bool = False) -> int:
+        """The peak of the card's memory, or else of the process's. `eager` is of attention."""
+        if backend == "mlx":
+            # It trains with no fused attention kernel, and takes the loss in the model's type.
+            activations = self.activation_bytes(score_bytes=self._size, logit_bytes=4 * self._size)
+        else:
+            # PyTorch has no fused kernel for training on Apple's GPUs. Scores are then float32.
+            fused = gpu_vendor != "apple" and not eager
+            activations = self.activation_bytes(score_bytes=0 if fused else 4)
+            if gpu_vendor is None:
+                activations = round(activations * _CPU_ALLOCATOR_FACTOR)
         frozen = self.decoder.parameters if self.lora or self._size == 2 else 0
         weights = frozen * self._size + self.trained_parameters * _TRAINED_BYTES
-        return weights + self.activation_bytes(fused_attention)
+        return _FRAMEWORK_BYTES + weights + activations
 
-    def activation_bytes(self, fused_attention: bool = True) -> int:
+    def activation_bytes(self, score_bytes: int = 0, logit_bytes: int = 3 * 4) -> int:
         """What the forward pass keeps for the backward pass, and the most that this adds.
 
-        A fused attention kernel keeps no matrix of scores. PyTorch trains with one on CUDA and on
-        CPUs; MLX, and PyTorch on Apple's GPUs, do not.
+        The defaults are PyTorch's: attention keeps no scores, and the loss three float32 copies
+        of the logits. Those are freed before the backward pass reaches the blocks.
         """
-        model, size = self.decoder, self._size
-        block = 8 * model.width + size * (2 * model.query_width + 2 * model.key_width)
-        block += 3 * size * model.feed_forward
-        block += 4 * sum(inputs for inputs, _ in model.projections)
-        if not fused_attention:
-            block += size * model.heads * self.sequence_length
-        kept = model.layers * (size * model.width if self.checkpointing else block)
-        peak = max(12 * model.vocabulary, 2 * block)
-        return self.batch_size * self.sequence_length * (kept + peak)
+        model = self.decoder
+        block = self._block_bytes + score_bytes * model.heads * self.sequence_length
+        kept = model.layers * (self._size * model.width if self.checkpointing else block)
+        passing = max(logit_bytes * model.vocabulary, 2 * block)
+        return self.batch_size * self.sequence_length * (kept + passing)
+
+    def memory_bytes(self, fused_attention: bool = True) -> int:
+        return self.needed_bytes("torch", "nvidia", not fused_attention) - _FRAMEWORK_BYTES
+
+    @property
+    def _block_bytes(self) -> int:
+        """What one block keeps for one token."""
+        model, size, family = self.decoder, self._size, _FAMILIES[self.decoder.model_type]
+        heads = model.query_width + model.key_width
+        norms = 4 * (family.norms * model.width + (heads if family.head_norms else 0))
+        attention = size * 2 * heads
+        # GPT-2's activation is written out in operations that each keep a tensor.
+        activation = size * model.feed_forward * (3 if family.gated else 4)
+        if self.lora and size == 2:
+            # Each adapter makes a float32 copy of its input.
+            inputs = 4 * sum(inputs for inputs, _ in model.projections)
+        else:
+            inputs = size * (2 * model.width + model.feed_forward)
+        return norms + attention + activation + inputs
 
     @property
     def _size(self) -> int:

@@ -1,0 +1,52 @@
+"""PyTorch's device and switches."""
+
+import os
+import sys
+from typing import Any
+
+import torch
+
+from macbench_shared.contract.job import Job
+from macbench_workloads.subject import TrialFailed
+
+
+def choose(job: Job) -> str:
+    if job.device == "cpu":
+        device = "cpu"
+    elif torch.cuda.is_available():
+        device = "cuda"
+    elif torch.backends.mps.is_available():
+        device = "mps"
+    else:
+        raise TrialFailed("gpu_unavailable", "PyTorch sees no GPU.")
+    if not job.stock:
+        torch.backends.cuda.matmul.allow_tf32 = job.settings.tf32
+        torch.backends.cudnn.allow_tf32 = job.settings.tf32
+    if job.settings.intra_op_threads:
+        torch.set_num_threads(job.settings.intra_op_threads)
+    return device
+
+
+def switches(device: str) -> dict[str, Any]:
+    """The fields of `Settings` as they now are."""
+    backends = torch.backends
+    has_tf32 = device == "cuda" and torch.cuda.get_device_capability() >= (8, 0)
+    return {
+        "tf32": has_tf32 and (backends.cuda.matmul.allow_tf32 or backends.cudnn.allow_tf32),
+        "onednn": device == "cpu" and backends.mkldnn.is_available() and backends.mkldnn.enabled,
+    }
+
+
+def memory_bytes(device: str) -> int | None:
+    if device == "cuda":
+        return int(torch.cuda.mem_get_info()[1])
+    if sys.platform == "win32":
+        return None
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def peak_memory_bytes(device: str) -> int | None:
+    if device == "cuda":
+        return int(torch.cuda.max_memory_allocated())
+    # MPS keeps no peak, but its allocator holds on to what it took.
+    return int(torch.mps.driver_allocated_memory()) if device == "mps" else None
