@@ -1,0 +1,1 @@
+"""Models that train natively on MLX: the CPU, and Apple's GPUs."""

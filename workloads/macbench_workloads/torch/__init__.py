@@ -1,0 +1,1 @@
+"""Models that train natively on PyTorch: CPU, CUDA and MPS."""
