@@ -5,19 +5,18 @@ import random
 from collections.abc import Iterator
 from statistics import median
 
+from macbench_agent.measure.trials import BRIEF
 from macbench_shared.analysis.statistics import estimate_median
 from tests.replay import replay
 
 RUNS = 2000
 # The step time, its noise, how much of the noise carries over, the noise between processes, trials.
 SCENES = {
-    "steady, 1% noise": (0.3, 0.01, 0, 0, 1),
-    "noisy, 10% noise": (0.3, 0.1, 0, 0, 1),
-    "slow steps, three samples": (15, 0.03, 0, 0, 1),
-    "noise that lingers (autocorrelation 0.7)": (0.3, 0.05, 0.7, 0, 1),
-    "3% between processes, one trial": (0.3, 0.03, 0, 0.03, 1),
-    "3% between processes, --repeat 3": (0.3, 0.03, 0, 0.03, 3),
-    "3% between processes, --repeat 5": (0.3, 0.03, 0, 0.03, 5),
+    "steady, 1% noise": (0.3, 0.01, 0, 0, 3),
+    "noise that lingers (autocorrelation 0.7)": (0.3, 0.05, 0.7, 0, 3),
+    "3% between processes, three trials": (0.3, 0.03, 0, 0.03, 3),
+    "3% between processes, five trials": (0.3, 0.03, 0, 0.03, 5),
+    "3% between processes, the spread of one trial": (0.3, 0.03, 0, 0.03, 1),
 }
 
 
@@ -37,7 +36,9 @@ def main() -> None:
             trials = [
                 [
                     seconds / count
-                    for count, seconds in replay(steps(chance, level, noise, memory))[1]
+                    for count, seconds in replay(steps(chance, level, noise, memory), BRIEF["cpu"])[
+                        1
+                    ]
                 ]
                 for level in levels
             ]

@@ -1,16 +1,16 @@
-"""The agent's step time against a bare training loop, interleaved, and its spread between runs."""
+"""The agent's step time against a bare training loop, interleaved."""
 
 import os
 import subprocess
 import sys
 import time
-from statistics import fmean, median, stdev
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
 from macbench_shared.catalogue.workloads import WORKLOADS
 
-ROUNDS = {"cifar10-tutorial": 10, "cifar10-cnn": 5}
+ROUNDS = {"cifar10-tutorial": 5, "cifar10-cnn": 5}
 BARE_SECONDS = 8
 
 
@@ -49,21 +49,14 @@ def main() -> None:
         reported, bare = [], []
         with TemporaryDirectory() as home:
             for _ in range(rounds):
-                reported += agent(home, "run", "--workload", name, "--device", "cpu")
+                reported += agent(
+                    home, "run", "--workload", name, "--device", "cpu", "--repeat", "1"
+                )
                 command = [sys.executable, "-m", "benchmarks.step_time", name]
                 bare.append(float(subprocess.run(command, capture_output=True).stdout))
         steps = [row["step_seconds"] for row in reported]
         print(name, "agent ms:", *(f"{1000 * seconds:.1f}" for seconds in steps))
         print(name, "bare ms: ", *(f"{1000 * seconds:.1f}" for seconds in bare))
-        middle = median(row["samples_per_second"] for row in reported)
-        covered = sum(
-            row["samples_per_second_low"] <= middle <= row["samples_per_second_high"]
-            for row in reported
-        )
-        print(
-            f"{rounds} runs: standard deviation {stdev(steps) / fmean(steps):.1%}, "
-            f"range {max(steps) / min(steps) - 1:.1%}; {covered} intervals hold their median"
-        )
         gap = median(steps) / median(bare) - 1
         target(f"{name} is {gap:+.1%} from the bare loop (within 3%)", abs(gap) <= 0.03)
 
