@@ -71,8 +71,9 @@ def _suite_command(name: str, help: str, deliver: bool) -> Callable[..., None]:
         )
         owner = settings.load(server=server, token=token, label=label, group=group)
         reporter = Reporter(context.obj, owner, deliver, output, as_json)
-        with setup.prepared(context.obj, python, timeout, deadline) as ready:
-            cases = planned_cases(ready, request, backend, device)
+        wanted = request.wanted(backend, device)
+        with setup.prepared(context.obj, python, timeout, deadline, wanted) as ready:
+            cases = planned_cases(ready, request)
             plan.check_size(cases, repeat, limit_seconds)
             earlier = None
             if entry := reporter.unfinished(ready, resume):
@@ -150,24 +151,21 @@ def sweep(
     request = plan.Request([trained], sizes[:1], sequence_length, precision, profile or "standard")
     owner = settings.load(server=server, token=token, label=label, group=group)
     reporter = Reporter(context.obj, owner, True, output, as_json)
-    with setup.prepared(context.obj, python, timeout) as ready:
-        starts = planned_cases(ready, request, backend, device)
+    with setup.prepared(
+        context.obj, python, timeout, wanted=request.wanted(backend, device)
+    ) as ready:
+        starts = planned_cases(ready, request)
         reporter.unfinished(ready, resume=False)
         method = Method(cooldown, tune_seconds, False, request.own_model)
         raise typer.Exit(reporter.sweep(ready, method, starts, vary.replace("-", "_"), largest))
 
 
-def planned_cases(
-    ready: "Setup", request: "Request", backend: str | None, device: str | None
-) -> list["Case"]:
+def planned_cases(ready: "Setup", request: "Request") -> list["Case"]:
     """The GPU's cases come first: they are quick, and are what most people came for."""
     cases: list[Case] = []
     for suite in request.suites:
-        native = request.own_model.native_backend if request.own_model else None
-        chosen = ready.backend(
-            backend or native or ("tensorflow" if suite == "classic" else "torch"), suite
-        )
-        indexes = ready.devices(device, chosen).indexes
+        chosen = ready.backend(ready.wanted.backend, suite)
+        indexes = ready.devices(ready.wanted.device, chosen).indexes
         # Nobody with a GPU fine-tunes on the CPU, where one step can take minutes.
         for index in indexes[:1] if suite == "language" else indexes:
             gpu = None if index is None else ready.fingerprint.machine.gpus[index]

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from macbench_agent.cli import delivery, display
+from macbench_agent.cli import delivery, display, peers
 from macbench_agent.cli.options import Exit
 from macbench_agent.cli.progress import Progress
 from macbench_agent.cli.setup import Setup
@@ -21,6 +21,7 @@ from macbench_agent.measure.run import Run
 from macbench_agent.measure.trials import Trials
 from macbench_agent.measure.tuning import Tuner
 from macbench_agent.reports import archive, identity
+from macbench_agent.reports.client import Client
 from macbench_agent.reports.settings import Owner
 from macbench_shared import terminal
 from macbench_shared.contract.envelope import Signed, public_key_of, sign_report
@@ -110,18 +111,21 @@ class Reporter:
                 run.sweep(start, varied, largest)
             return True
 
-        return self._run(setup, method, work, kind="sweep")
+        return self._run(setup, method, work, starts, kind="sweep")
 
     def _run(
         self,
         setup: Setup,
         method: Method,
         work: Callable[[Run], bool],
-        planned: Sequence[Case] = (),
+        cases: Sequence[Case],
         repeat: int | None = 1,
         earlier: Signed | None = None,
         kind: Literal["suite", "sweep"] = "suite",
     ) -> int:
+        # A sweep finds its cases as it goes.
+        planned = cases if kind == "suite" else ()
+
         def checkpoint() -> Signed | None:
             if not run.results:
                 return None
@@ -148,7 +152,8 @@ class Reporter:
 
         forecast = Forecast(method.cooldown_seconds, method.tune_seconds)
         whole = interrupted = False
-        with setup.working(method.when_idle), Progress(err, forecast, checkpoint) as progress:
+        working = setup.working(method.when_idle, cases[0].gpu_index)
+        with working, Progress(err, forecast, checkpoint) as progress:
             trials = Trials(
                 setup.fingerprint,
                 setup.worker,
@@ -174,9 +179,10 @@ class Reporter:
         if signed is None:
             err.print("The run ended before anything had finished, so there is no report.")
             return Exit.INTERRUPTED if interrupted else Exit.NOTHING_MEASURED
-        self._keep(signed)
+        kept = self._keep(signed)
         if earlier:
             archive.supersede(earlier)
+        self._show(signed, kept, offline=interrupted)
         if not whole:
             goes_on = " --resume goes on." if planned else ""
             err.print(f"Stopped early. What had finished is kept.{goes_on}")
@@ -189,20 +195,28 @@ class Reporter:
             return Exit.NOT_DELIVERED
         return 0 if any(r.status == "ok" for r in signed.report.results) else Exit.NOTHING_MEASURED
 
-    def _keep(self, signed: Signed) -> None:
-        """The report is on disk, and queued, before anything else can go wrong."""
-        kept, server = archive.keep(signed), self._owner.server
-        if self._deliver and server:
-            archive.queue(signed, server)
-        if self._as_json:
-            terminal.show_json(display.rows(signed.report))
-        else:
-            terminal.show("", *display.describe(signed.report), "")
-        err.print(f"The signed report is {kept}")
-        if self._deliver and not server:
-            delivery.file_locally(signed)
+    def _keep(self, signed: Signed) -> Path:
+        """Everything is stored before anything is printed, since printing can fail."""
+        kept = archive.keep(signed)
+        if self._deliver and self._owner.server:
+            archive.queue(signed, self._owner.server)
+        elif self._deliver:
+            archive.file_locally(signed)
         if self._output:
             self._output.write_bytes(signed.envelope)
+        return kept
+
+    def _show(self, signed: Signed, kept: Path, offline: bool) -> None:
+        report, server = signed.report, self._owner.server
+        if self._as_json:
+            terminal.show_json(display.rows(report))
+        else:
+            terminal.show("", *display.describe(report), "")
+            asked = Client(server) if self._deliver and server and not offline else None
+            terminal.show(*peers.describe(report, asked))
+        err.print(f"The signed report is {kept}")
+        if self._deliver and not server:
+            delivery.tell_filed(signed)
 
     def _send_outbox(self) -> list[delivery.Fate]:
         return delivery.send(archive.waiting(), self._owner.server, self._owner.token)

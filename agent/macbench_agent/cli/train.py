@@ -76,10 +76,14 @@ def train(
             finished.append({name: value for name, value in event.items() if name != "event"})
             (terminal.err if as_json else terminal.out).print(epoch_line(finished[-1]))
 
-    with setup.prepared(context.obj, python, timeout) as ready:
-        case = planned_cases(ready, request, DEFAULT_BACKEND, device)[0]
+    wanted = request.wanted(DEFAULT_BACKEND, device)
+    with setup.prepared(context.obj, python, timeout, wanted=wanted) as ready:
+        case = planned_cases(ready, request)[0]
         try:
-            with ready.working(), Progress(terminal.err, Forecast(), on_event=on_event) as progress:
+            with (
+                ready.working(gpu_index=case.gpu_index),
+                Progress(terminal.err, Forecast(), on_event=on_event) as progress,
+            ):
                 progress.training(case)
                 trials = Trials(ready.fingerprint, ready.worker, progress.heard)
                 job = replace(trials.job(case), task="train", training=training)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from macbench_agent.measure import own_model
+from macbench_agent.measure.devices import Wanted
 from macbench_agent.measure.own_model import OwnModel
 from macbench_shared.catalogue.language import DEFAULT_PRECISIONS
 from macbench_shared.catalogue.workloads import (
@@ -70,6 +71,10 @@ class Request:
     @property
     def own_model(self) -> OwnModel | None:
         return next((each for each in self.trained if isinstance(each, OwnModel)), None)
+
+    def wanted(self, backend: str | None, device: str | None) -> Wanted:
+        native = self.own_model.native_backend if self.own_model else None
+        return Wanted(backend or native, self.suites, device)
 
     def cases(self, suite: str, backend: str, index: int | None, gpu: Gpu | None) -> Iterator[Case]:
         """One suite's, on the GPU at this place in the fingerprint, or on the CPU."""

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from macbench_agent.machine import doctor, memory
 from macbench_agent.machine.platforms import Platform
@@ -28,7 +28,8 @@ class Trials:
     # On the clock of `time.monotonic`.
     deadline: float = math.inf
     brief: bool = False
-    _no_gpu: str | None = None
+    # Why a back end sees no GPU, so that its other cases need no worker.
+    _no_gpu: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def platform(self) -> Platform:
@@ -53,8 +54,8 @@ class Trials:
 
     def attempt(self, case: Case, job: Job, limit_seconds: float = math.inf) -> Outcome:
         gpu, facts = self.gpu_of(case), {}
-        if gpu and self._no_gpu:
-            return Outcome("gpu_unavailable", self._no_gpu)
+        if gpu and case.backend in self._no_gpu:
+            return Outcome("gpu_unavailable", self._no_gpu[case.backend])
         # Nothing is known of a user's model; the watch on swap protects the machine there.
         if not job.model:
             fit = memory.estimate(self.platform, job, gpu)
@@ -88,7 +89,7 @@ class Trials:
                 detail = f"{(outcome.detail or '')[:200]} {cause}"
                 outcome.detail = printable(detail, MAX_DETAIL_LENGTH)
             if outcome.status == "gpu_unavailable":
-                self._no_gpu = outcome.detail
+                self._no_gpu[case.backend] = outcome.detail
         return outcome
 
 

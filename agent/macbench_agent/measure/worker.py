@@ -21,10 +21,10 @@ from macbench_agent.machine.platforms.nvidia import Card
 from macbench_agent.machine.redaction import redact
 from macbench_shared.analysis.flags import HEAVY_SWAP_BYTES
 from macbench_shared.catalogue.failures import symptom_in
-from macbench_shared.contract.job import MAX_SAMPLES, Job
+from macbench_shared.contract.job import MAX_LOSSES, MAX_SAMPLES, Job
 from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
-from macbench_shared.contract.report import MAX_LOSSES, Check, Status, Trial
+from macbench_shared.contract.report import Check, Status, Trial
 
 Event = dict[str, Any]
 

@@ -82,7 +82,10 @@ def remarks(report: Report) -> Iterator[str]:
             yield f"{name}: {flag.text}{', so not ranked' if flag.excludes else ''}. {flag.remedy}"
         checks = [trial.check for trial in result.trials if trial.check and trial.check.passed]
         for mode in {check.workaround for check in checks if check.workaround}:
-            yield f"{name}: the arithmetic was wrong until {mode} was set. Set it in your code too."
+            yield (
+                f"{name}: the arithmetic was wrong until this was run. Run it in your code too: "
+                f"tf.config.optimizer.set_experimental_options(dict({mode}))"
+            )
 
 
 def recipes(report: Report) -> Iterator[tuple[str, str]]:

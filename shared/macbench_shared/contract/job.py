@@ -18,6 +18,8 @@ else:
 # The most warm-up samples, and the most timed samples, in one trial.
 MAX_SAMPLES = 100
 MIN_SAMPLES = 3
+# Points of the loss's course that a trial keeps.
+MAX_LOSSES = 20
 # A token, and the next one to predict.
 MIN_SEQUENCE_LENGTH = 2
 MAX_SEQUENCE_LENGTH = 2**20

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, Field, StringConstraints, model_validator
 from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.catalogue.failures import Failure
 from macbench_shared.contract.job import (
+    MAX_LOSSES,
     MAX_SAMPLES,
     MAX_SEQUENCE_LENGTH,
     MIN_SAMPLES,
@@ -24,7 +25,6 @@ MAX_RESULTS = 256
 MAX_TRIALS = 500
 MAX_CANDIDATES = 16
 MAX_BATCH_SIZE = 2**20
-MAX_LOSSES = 20
 
 Status = Literal["ok"] | Failure
 Profile = Literal["standard", "stock", "tuned"]
