@@ -14,12 +14,12 @@ from macbench_shared.analysis import summary
 from macbench_shared.analysis.comparable import ComparisonKey
 from macbench_shared.analysis.comparable import is_suite_release as is_suite_release
 from macbench_shared.analysis.flags import exclusion, result_flags
-from macbench_shared.analysis.hardware import hardware_of, is_known
+from macbench_shared.analysis.hardware import Hardware, hardware_of, is_known
 from macbench_shared.analysis.score import Score, scores
 from macbench_shared.contract import groups
 from macbench_shared.contract.job import Precision
 from macbench_shared.contract.machine import software_facts
-from macbench_shared.contract.report import Case, Report, Result
+from macbench_shared.contract.report import Report, Result
 
 # Changes with any code that could change a derived row, so that nobody has to remember to raise it.
 _SOURCES = (Path(__file__), *sorted(Path(macbench_shared.__file__).parent.rglob("*.py")))
@@ -120,18 +120,25 @@ def digest(*parts: object) -> int:
 
 def derive(report: Report, held: Mapping[int, str] | None = None) -> Derived:
     """`held` says why single results are held, by their places in the report."""
-    places = range(len(report.results))
-    pairs = [_of_result(report, place, (held or {}).get(place)) for place in places]
+    cases = [result.case for result in report.results]
+    devices = {case.gpu_index: report.gpu_of(case) for case in cases}
+    hardware = {index: hardware_of(report.machine, gpu) for index, gpu in devices.items()}
+    pairs = [
+        _of_result(report, place, hardware[case.gpu_index], (held or {}).get(place))
+        for place, case in enumerate(cases)
+    ]
     counted = [row.speed if row.status == "ok" and not row.held else None for _, row in pairs]
     for (_, row), speedup in zip(pairs, summary.gpu_speedups(report, counted), strict=True):
         row.gpu_speedup = speedup
-    pairs += [_of_score(report, score, [row for _, row in pairs]) for score in scores(report)]
+    pairs += [
+        _of_score(report, score, hardware[score.case.gpu_index], [row for _, row in pairs])
+        for score in scores(report)
+    ]
     rows, series = [row for _, row in pairs], {series.series: series for series, _ in pairs}
     return Derived(digest(report.public_key), rows, series, _claim(report))
 
 
-def _series(report: Report, case: Case, key: ComparisonKey, name: str) -> Series:
-    hardware = hardware_of(report.machine, report.gpu_of(case))
+def _series(key: ComparisonKey, name: str, hardware: Hardware) -> Series:
     batch_size = None if name == SCORE else key.batch_size
     what = (name, key.device, key.backend, key.profile, batch_size, key.software)
     on = (hardware.name, hardware.chip, hardware.cores, hardware.form)
@@ -151,12 +158,14 @@ def _is_ranked(result: Result) -> bool:
     return case.sequence_length is None
 
 
-def _of_result(report: Report, place: int, held: str | None) -> tuple[Series, ResultRow]:
+def _of_result(
+    report: Report, place: int, hardware: Hardware, held: str | None
+) -> tuple[Series, ResultRow]:
     result = report.results[place]
     case, settings, ok = result.case, result.settings, result.status == "ok"
     # Changed and unknown workloads are kept apart under a name that no view asks for.
     name = case.workload if _is_ranked(result) else case.workload + UNRANKED
-    series = _series(report, case, ComparisonKey.of(report, case), name)
+    series = _series(ComparisonKey.of(report, case), name, hardware)
     flag = exclusion(report.machine, result) if ok else None
     flags = result_flags(report.machine, result) if report.group else []
     precision = "tf32" if settings.tf32 and settings.precision == "float32" else settings.precision
@@ -164,7 +173,7 @@ def _of_result(report: Report, place: int, held: str | None) -> tuple[Series, Re
         machine=digest(report.public_key),
         series=series.series,
         workload=name,
-        memory_gb=hardware_of(report.machine, report.gpu_of(case)).memory_gb,
+        memory_gb=hardware.memory_gb,
         status="not_counted" if flag else result.status,
         excluded=flag.text if flag else None,
         speed=summary.samples_per_second(result),
@@ -182,13 +191,15 @@ def _of_result(report: Report, place: int, held: str | None) -> tuple[Series, Re
     )
 
 
-def _of_score(report: Report, score: Score, rows: list[ResultRow]) -> tuple[Series, ResultRow]:
+def _of_score(
+    report: Report, score: Score, hardware: Hardware, rows: list[ResultRow]
+) -> tuple[Series, ResultRow]:
     """It shares the fate of a part that failed, does not count or is held."""
     parts = [rows[place] for place in score.places]
     key = replace(
         ComparisonKey.of(report, score.case), workload=SCORE, workload_version=0, batch_size=0
     )
-    series = _series(report, score.case, key, SCORE)
+    series = _series(key, SCORE, hardware)
     watts = [row.watts for row in parts if row.watts]
     speedups = [row.gpu_speedup for row in parts if row.gpu_speedup]
     return series, replace(
