@@ -1,6 +1,7 @@
 """Every page in light and dark, at desktop and phone width: `screenshots DIR [REAL_REPORT...]`.
 
-With reports named, the server holds those alone; otherwise 3,000 synthetic machines.
+With reports named, the server holds those alone; otherwise synthetic machines. `DIR/empty.png` is
+the front page before any report, which is docs/leaderboard.png.
 """
 
 import sys
@@ -11,7 +12,7 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import sync_playwright
 
-from tests import browsing, synthetic
+from tests import browsing, market, synthetic
 from tests.programs import Server
 
 SCREENS = {"desktop": (1200, 1500), "phone": (390, 1500)}
@@ -41,27 +42,34 @@ def main() -> None:
         Server(home, "--no-rate-limit") as server,
         sync_playwright() as playwright,
     ):
-        report = server.upload_all(real or [*synthetic.crowd(3000), *fleet()])[-1]["id"]
-        names = [row["hardware"] for row in server.get("leaderboard", workload="score")][:40:8]
+        browser = browsing.launch(playwright)
+
+        def shoot(links: dict[str, str], width: int, height: int, theme: str = "light") -> None:
+            page = browser.new_page(color_scheme=theme, viewport={"width": width, "height": height})
+            for name, link in links.items():
+                browsing.visit(page, f"{server.url}/{link}")
+                page.wait_for_timeout(1000)
+                page.screenshot(path=folder / f"{name}.png")
+            page.close()
+
+        shoot({"empty": ""}, 1100, 1060)
+        sent = real or [*synthetic.crowd(300), *market.reports(), *fleet()]
+        report = server.upload_all(sent)[-1]["id"]
+        names = list(dict.fromkeys(row["hardware"] for row in server.get("leaderboard")))[:40:8]
         prices = [f"{name}={4000 - 600 * place}" for place, name in enumerate(names) if not real]
         links = {
             "leaderboard": "",
-            "workload": "?workload=cifar10-cnn",
-            "generations": "generations",
+            "score": "?workload=score",
+            "hardware": "hardware?" + urlencode({"name": names[-1]}),
+            "generations": "generations?" + urlencode({"baseline": names[-1]}),
             "compare": "compare?" + urlencode({"hardware": names[:3]}, True),
             "value": "value?" + urlencode({"price": prices, "budget": 3000}, True),
             "fleet": "fleet" if real else "fleet?group=synthetic",
             "report": f"report?id={report}",
             "method": "method",
         }
-        browser = browsing.launch(playwright)
-        for theme, (screen, (width, height)) in product(("light", "dark"), SCREENS.items()):
-            page = browser.new_page(color_scheme=theme, viewport={"width": width, "height": height})
-            for name, link in links.items():
-                browsing.visit(page, f"{server.url}/{link}")
-                page.wait_for_timeout(1000)
-                page.screenshot(path=folder / f"{name}-{screen}-{theme}.png")
-            page.close()
+        for theme, (screen, size) in product(("light", "dark"), SCREENS.items()):
+            shoot({f"{name}-{screen}-{theme}": link for name, link in links.items()}, *size, theme)
 
 
 if __name__ == "__main__":

@@ -35,9 +35,30 @@ def visit(page, url):
 
 
 def select(page, label, option):
-    page.get_by_test_id("stSelectbox").filter(has_text=label).get_by_role("combobox").click()
+    box = page.get_by_role("combobox", name=label)
+    box.click()
+    box.fill(option)
     page.get_by_role("option", name=option, exact=True).click()
+
+
+def go(page, name):
+    """By the menu at the top."""
+    page.get_by_test_id("stPageLink").get_by_role("link", name=name).click()
 
 
 def charts(page):
     return page.get_by_test_id("stVegaLiteChart")
+
+
+def table(page, header):
+    """The first table with this header, as a dictionary for each row."""
+    found = page.locator(".sheet").filter(has=page.get_by_role("columnheader", name=header)).first
+    expect(found).to_be_visible()
+    head, *rows = (row.locator("th, td").all_inner_texts() for row in found.locator("tr").all())
+    return [dict(zip(head, row, strict=True)) for row in rows]
+
+
+def download(page, label, place=0):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=label).nth(place).click()
+    return started.value.path()

@@ -47,11 +47,11 @@ def routes(service: Service) -> APIRouter:
         return await receive(service, request, sender)
 
     @router.post("/published")
-    async def import_published(request: Request) -> tuple[int, int]:
+    async def import_published(request: Request) -> tuple[int, int, list[str]]:
         return await run_in_threadpool(published.add, store, await request.body())
 
     @router.post("/prices")
-    async def import_prices(request: Request) -> tuple[int, int]:
+    async def import_prices(request: Request) -> tuple[int, int, list[str]]:
         return await run_in_threadpool(prices.add, store, await request.body())
 
     @router.get("/held")

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from macbench_aggregator.api.views import answer
+from macbench_aggregator.api.views import answer, documented
 from macbench_aggregator.exports import formats
 from macbench_aggregator.ingest import moderation
 from macbench_aggregator.ingest.admission import Refusal, Sender
@@ -154,11 +154,11 @@ def routes(service: Service) -> APIRouter:
         kept = report_view.fetch(service.store, id)
         return Response(kept.envelope, media_type="application/json")
 
-    @router.get("/{id}/standing")
+    @router.get("/{id}/standing", responses=documented(report_view.Placing))
     def standing(id: ReportId, format: formats.Format = "json") -> Response:
         """Where each result stands among machines with the same hardware."""
         report = open_report(report_view.fetch(service.store, id).envelope).report
-        rows = report_view.placings(service.medians.of, report)
+        rows = report_view.placings(service.medians, report)
         return answer("standing", report_view.Placing, rows, format)
 
     @router.post("/{id}/withdrawal", openapi_extra=ENVELOPE_BODY)

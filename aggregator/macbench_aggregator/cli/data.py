@@ -18,8 +18,10 @@ from macbench_shared.terminal import flag
 Workload = Annotated[str | None, typer.Option(help="A workload's id, or score.", metavar="ID")]
 Device = Annotated[str | None, typer.Option(help="cpu or gpu.")]
 Backend = Annotated[str | None, typer.Option(help=f"{', '.join(BACKENDS)} or best.")]
-Profile = Annotated[str | None, typer.Option(help="standard or tuned.")]
+Profile = Annotated[str | None, typer.Option(help="standard, stock or tuned.")]
 Framework = Annotated[str | None, typer.Option(help="suite (the default), all, or one release.")]
+SequenceLength = Annotated[int | None, typer.Option(help="Tokens a sample.", metavar="N")]
+Precision = Annotated[str | None, typer.Option(help="Such as bfloat16.")]
 Table = Annotated[Path, typer.Argument(metavar="FILE.csv", exists=True, dir_okay=False)]
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 IMPORTS_AT_ONCE = 16
@@ -31,12 +33,15 @@ def top(
     backend: Backend = None,
     profile: Profile = None,
     framework: Framework = None,
+    sequence_length: SequenceLength = None,
+    precision: Precision = None,
     as_json: Annotated[bool, flag("--json", "Print JSON alone on standard output.")] = False,
 ) -> None:
     """Print the leaderboard."""
     from macbench_aggregator.cli.remote import connect
 
-    filters = {"workload": workload, "device": device, "backend": backend, "profile": profile}
+    filters: dict[str, Any] = {"workload": workload, "device": device, "backend": backend}
+    filters |= {"profile": profile, "sequence_length": sequence_length, "precision": precision}
     with connect() as remote:
         rows = remote.get("leaderboard", framework=framework, **filters).json()
         # An Intel Mac has only other releases to show.
@@ -47,7 +52,7 @@ def top(
     elif not rows:
         terminal.show("No results yet. Run `macbench-agent submit --quick`.")
     else:
-        terminal.show(*_boards(rows))
+        terminal.show(*_boards(rows, mixed=backend == "best"))
 
 
 def export(
@@ -58,12 +63,14 @@ def export(
         Path | None, typer.Option(help="Default: standard output.", metavar="FILE")
     ] = None,
     published: Annotated[bool, flag("--published", "Others' figures instead.")] = False,
-    results: Annotated[bool, flag("--results", "Every result instead, unfiltered.")] = False,
+    results: Annotated[bool, flag("--results", "Every result instead.")] = False,
     workload: Workload = None,
     device: Device = None,
     backend: Backend = None,
     profile: Profile = None,
     framework: Framework = None,
+    sequence_length: SequenceLength = None,
+    precision: Precision = None,
 ) -> None:
     """Write the standings."""
     from macbench_aggregator.cli.remote import connect
@@ -71,7 +78,8 @@ def export(
     if format == "parquet" and not output and sys.stdout.isatty():
         raise UserError("Parquet is not text. Add --output FILE.")
     route = "results" if results else "published" if published else "leaderboard"
-    filters = {"workload": workload, "device": device, "backend": backend, "profile": profile}
+    filters: dict[str, Any] = {"workload": workload, "device": device, "backend": backend}
+    filters |= {"profile": profile, "sequence_length": sequence_length, "precision": precision}
     with connect() as remote:
         chunks = remote.download(route, format=format, framework=framework, **filters)
         # A refusal comes with the first chunk, before an existing file is overwritten.
@@ -95,18 +103,16 @@ def import_reports(
     found = []
     for path in files:
         if (path / snapshot.MANIFEST).exists():
-            found += [(file, True) for file in snapshot.verified_reports(path)]
+            found += snapshot.read(path)
         else:
-            found += [
-                (f, False) for f in (sorted(path.rglob("*.json")) if path.is_dir() else [path])
-            ]
+            found += [(f, {}) for f in (sorted(path.rglob("*.json")) if path.is_dir() else [path])]
     with connect() as remote, ThreadPoolExecutor(IMPORTS_AT_ONCE) as pool:
 
-        def send(entry: tuple[Path, bool]) -> str:
-            file, approved = entry
+        def send(entry: tuple[Path, dict[str, str]]) -> str:
+            file, parameters = entry
             try:
                 body = _content(file, MAX_ENVELOPE_BYTES)
-                answer = remote.post("operator/reports", body, approved=approved)
+                answer = remote.post("operator/reports", body, **parameters)
             except (UserError, OSError) as error:
                 terminal.err.print(f"Error: {file}: {error}")
                 return "refused"
@@ -144,10 +150,12 @@ def _import_table(route: str, file: Path) -> None:
 
     with connect() as remote:
         try:
-            new, total = remote.post(f"operator/{route}", _content(file, MAX_BYTES))
+            new, total, notices = remote.post(f"operator/{route}", _content(file, MAX_BYTES))
         except UserError as error:
             raise UserError(f"{file}: {error}") from error
     terminal.show(f"{new} new rows, {total - new} known.")
+    for notice in notices:
+        terminal.err.print(f"Warning: {notice}")
 
 
 def _content(file: Path, limit: int) -> bytes:
@@ -156,30 +164,22 @@ def _content(file: Path, limit: int) -> bytes:
     return file.read_bytes()
 
 
-def _boards(rows: list[dict[str, Any]]) -> Iterator[Any]:
-    from macbench_shared.analysis.summary import rounded
+def _boards(found: list[dict[str, Any]], mixed: bool) -> Iterator[Any]:
+    """One table for each contest. With `mixed`, back ends share one."""
+    from macbench_aggregator.exports import sheets
+    from macbench_aggregator.views.leaderboard import Standing
 
-    def title(row: dict[str, Any]) -> str:
-        batch = f", batch {row['batch_size']}" if row["batch_size"] else ""
-        return f"{row['workload']} on {row['device']}{batch}, {row['profile']}, {row['framework']}"
-
-    for name, board in groupby(rows, title):
-        lines = [
-            [
-                str(row["rank"] or ""),
-                row["hardware"],
-                rounded(speed) if speed else row["status"].replace("_", " "),
-                f"{rounded(row['lower_quartile'])}–{rounded(row['upper_quartile'])}"
-                if speed
-                else "",
-                str(row["machines"]),
-                row["note"] or ("provisional" if row["provisional"] else ""),
-            ]
-            for row in board
-            for speed in [row["samples_per_second"] or row["score_gflops"]]
+    def title(row: Standing) -> str:
+        parts = [
+            f"{row.workload} on {row.device}",
+            row.batch_size and f"batch {row.batch_size}",
+            row.sequence_length and f"{row.sequence_length:,} tokens",
+            *(row.case_precision, row.profile, "best back end" if mixed else row.framework),
         ]
-        unit = "GFLOP/s" if name.startswith("score") else "samples/s"
+        return ", ".join(str(part) for part in parts if part)
+
+    shown = [name for name in Standing.SHOWN if mixed or name != "software"]
+    for name, board in groupby((Standing(**row) for row in found), title):
+        table = sheets.sheet(Standing, list(board), shown)
         yield f"\n{name}"
-        yield terminal.table(
-            ["#", "hardware", unit, "quartiles", "machines", "note"], lines, left=2
-        )
+        yield terminal.table(table.headers, table.cells, left=table.names.index("hardware") + 1)

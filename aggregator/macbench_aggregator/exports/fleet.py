@@ -5,13 +5,13 @@ from dataclasses import asdict
 
 import altair as alt
 
-from macbench_aggregator.exports.charts import INK, PALETTE, Spec, _chart, _spec
+from macbench_aggregator.exports.charts import INK, PALETTE, Spec, data, finished
 from macbench_aggregator.views.fleet import FleetPoint
 
 
 def history(points: Sequence[FleetPoint]) -> Spec:
     values = [asdict(point) | {"measured_at": f"{point.measured_at:%FT%TZ}"} for point in points]
-    base = _chart(values).encode(
+    base = data(values).encode(
         x=alt.X("measured_at:T", title="date"),
         y=alt.Y("samples_per_second:Q", title="samples/s"),
         tooltip=["machine:N", "measured_at:T", "samples_per_second:Q", "upgrade:N"],
@@ -21,4 +21,6 @@ def history(points: Sequence[FleetPoint]) -> Spec:
     upgrades = base.transform_filter("datum.upgrade").mark_point(
         shape="triangle-up", size=160, color=INK, opacity=1
     )
-    return _spec(base.mark_line(point=True).encode(color=colour) + upgrades, 420)
+    return finished(
+        base.mark_line(point=True).encode(color=colour) + upgrades, 420, "Speed over time"
+    )

@@ -3,14 +3,15 @@
 import csv
 import io
 import json
-import re
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from macbench_shared.analysis.summary import rounded
+from macbench_aggregator.exports import columns, sheets
+from macbench_aggregator.store.tables import to_table
+from macbench_shared.cells import csv_cell, markdown_head, markdown_line, markdown_text
 
 Format = Literal["csv", "json", "parquet", "markdown"]
 
@@ -20,14 +21,20 @@ MEDIA_TYPES = {
     "parquet": "application/vnd.apache.parquet",
     "markdown": "text/markdown; charset=utf-8",
 }
-# What starts a formula in a spreadsheet.
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
-# What starts an image, link, tag, entity, cell, emphasis or formula, or links a bare address.
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
 def file_name(name: str, format: Format) -> str:
     return f"{name}.{'md' if format == 'markdown' else format}"
+
+
+def file(kind: type, rows: Sequence[Any], format: Format, shown: Sequence[str] = ()) -> bytes:
+    """Markdown is for people, and has what a page shows. The others have every column."""
+    if format != "markdown":
+        return render(to_table(kind, rows), format)
+    table = sheets.sheet(kind, rows, shown)
+    lines = [markdown_head(table.headers, table.figures), *map(markdown_line, table.cells)]
+    context = f"\n{markdown_text(table.context)}\n" if table.context else ""
+    return ("".join(lines) + context).encode()
 
 
 def render(table: pa.Table, format: Format) -> bytes:
@@ -47,13 +54,7 @@ def _csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes
     yield (",".join(schema.names) + "\r\n").encode()
     for batch in batches:
         text = io.StringIO()
-        csv.writer(text).writerows(
-            [
-                f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
-                for cell in row
-            ]
-            for row in _rows(batch)
-        )
+        csv.writer(text).writerows(map(csv_cell, row) for row in _rows(batch))
         yield text.getvalue().encode()
 
 
@@ -66,20 +67,10 @@ def _json(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[byte
 
 
 def _markdown(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(cells)} |\n"
-
-    yield (line(schema.names) + line("---" for _ in schema.names)).encode()
+    figures = [pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in schema.types]
+    yield markdown_head(map(columns.header, schema.names), figures).encode()
     for batch in batches:
-        yield "".join(line(map(_markdown_cell, row)) for row in _rows(batch)).encode()
-
-
-def _markdown_cell(cell: object) -> str:
-    if isinstance(cell, float):
-        return ("-" if cell < 0 else "") + rounded(abs(cell), 4)
-    text = "" if cell is None else str(cell)
-    # An entity for < works in every dialect; a backslash before it does not.
-    return _MARKDOWN.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", text)
+        yield "".join(markdown_line(map(sheets.text, row)) for row in _rows(batch)).encode()
 
 
 def _parquet(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import html
 import json
 from datetime import datetime
 from importlib.metadata import version
@@ -12,7 +11,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from macbench_aggregator.exports import charts, formats
+from macbench_aggregator.exports import board, formats
 from macbench_aggregator.ingest.arrival import unpack
 from macbench_aggregator.ingest.upkeep import stored_reports
 from macbench_aggregator.ranking import medians
@@ -21,9 +20,8 @@ from macbench_aggregator.store.backups import new_folder
 from macbench_aggregator.store.database import Store, now
 from macbench_aggregator.store.tables import to_table
 from macbench_aggregator.views import results
-from macbench_aggregator.views.filters import MEASURES, Filters
-from macbench_aggregator.views.leaderboard import Source, Standing, standings, unit_of
-from macbench_shared.analysis.summary import rounded
+from macbench_aggregator.views.filters import Filters
+from macbench_aggregator.views.leaderboard import Standing, standings
 from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract.envelope import read_report
 from macbench_shared.contract.groups import is_proven
@@ -52,11 +50,6 @@ COPY (
     WHERE state = 'accepted' ORDER BY number
 ) TO ? (FORMAT parquet)
 """
-_STYLE = (
-    "body{font:15px system-ui;max-width:56rem;margin:2rem auto;padding:0 1rem}"
-    "table{border-collapse:collapse;display:block;overflow-x:auto}svg{max-width:100%;height:auto}"
-    "td,th{padding:.2rem .6rem;border-bottom:1px solid #ccc;text-align:left}"
-)
 
 
 def write(store: Store, folder: Path) -> int:
@@ -76,7 +69,7 @@ def write(store: Store, folder: Path) -> int:
                 count += 1
         manifest = {"macbench": version("macbench"), "made_at": f"{now():%FT%TZ}", "reports": count}
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
-        (draft / "index.html").write_text(_page(source, manifest), encoding="utf-8")
+        (draft / "index.html").write_text(board.page(source, manifest), encoding="utf-8")
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         sums = (f"{_sha256(file)}  {file.relative_to(draft).as_posix()}\n" for file in files)
         (draft / CHECKSUMS).write_bytes("".join(sums).encode())
@@ -131,28 +124,3 @@ def _guess_origins(folder: Path, reports: dict[str, Path]) -> list[dict[str, Any
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _page(source: Source, manifest: dict[str, object]) -> str:
-    parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>macbench snapshot</title>',
-        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
-        f"<h1>macbench snapshot</h1><p>{manifest['reports']} signed reports, as of "
-        f"{manifest['made_at']}. Shown here: the standard profile on the suite's TensorFlow; "
-        "standings.csv has the rest. Each figure is the median of machines, with its quartiles. "
-        "To rebuild them: <code>macbench-server import FOLDER</code>.</p>",
-    ]
-    found = {name: rows for name in MEASURES if (rows := standings(source, Filters().pinned(name)))}
-    pictures = charts.pictures([charts.leaderboard(rows, [], name) for name, rows in found.items()])
-    for (name, rows), picture in zip(found.items(), pictures, strict=True):
-        head = ("rank", "hardware", unit_of(name), "machines", "note")
-        body = [
-            (row.rank, row.hardware, row.speed and rounded(row.speed), row.machines, row.note)
-            for row in rows
-        ]
-        lines = (
-            "".join(f"<{tag}>{html.escape(str(cell or ''))}</{tag}>" for cell in cells)
-            for tag, cells in [("th", head), *(("td", cells) for cells in body)]
-        )
-        parts += [f"<h2>{name}</h2>", picture.decode(), f"<table><tr>{'<tr>'.join(lines)}</table>"]
-    return "\n".join([*parts, "</html>"])

@@ -2,30 +2,38 @@
 
 import datetime
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
-from macbench_aggregator.imports import spreadsheet
+from macbench_aggregator.imports import names, spreadsheet
 from macbench_aggregator.store import imported
 from macbench_aggregator.store.database import Cursor, Store
+
+REQUIRED = ("hardware", "price", "currency", "date", "source")
+_ALIASES = {"chip": "hardware"}
 
 
 @dataclass(frozen=True)
 class Price:
-    # As the leaderboard names it, or only its chip.
+    # As its writer named it. It is matched when used, since the hardware may report later.
     hardware: str
     price: float
     currency: str
     date: datetime.date
     source: str
+    # Where the file gave a time of day too.
+    observed_at: datetime.datetime | None = None
+
+    @property
+    def moment(self) -> datetime.datetime:
+        return self.observed_at or datetime.datetime.combine(self.date, datetime.time())
 
     @property
     def identity(self) -> tuple[object, ...]:
-        return self.hardware.lower(), self.price, self.currency, self.date, self.source.lower()
+        return self.hardware.lower(), self.price, self.currency, self.moment, self.source.lower()
 
 
 def parse(content: bytes) -> list[Price]:
-    columns = [field.name for field in fields(Price)]
-    rows = spreadsheet.read(content, columns, columns, ["price"], {"chip": "hardware"})
+    rows = spreadsheet.read(content, [*REQUIRED, "time"], REQUIRED, ["price"], _ALIASES)
     return [_price(row) for row in rows]
 
 
@@ -33,8 +41,22 @@ def every(db: Cursor) -> list[Price]:
     return imported.every(db, "prices", Price)
 
 
-def add(store: Store, content: bytes) -> tuple[int, int]:
-    return imported.add(store, "prices", Price, parse(content))
+def add(store: Store, content: bytes) -> tuple[int, int, list[str]]:
+    """How many rows were new, out of how many, and what to say of their names."""
+    prices = parse(content)
+    with store.reading() as db:
+        rows = db.execute("SELECT DISTINCT hardware FROM series").fetchall()
+    directory = names.Directory(name for (name,) in rows)
+    matches = (priced_by(directory, name) for name in dict.fromkeys(p.hardware for p in prices))
+    notices = [match.notice for match in matches if match.notice]
+    return *imported.add(store, "prices", Price, prices), notices
+
+
+def priced_by(directory: names.Directory, hardware: str) -> names.Match:
+    """A chip's price says nothing about a rented slice of it, unless that is what was named."""
+    match = directory.find(hardware)
+    owned = [name for name in match.hardware if "virtual" not in names.words(name)]
+    return match if "virtual" in names.words(hardware) else replace(match, hardware=owned)
 
 
 def _price(row: spreadsheet.Row) -> Price:
@@ -43,5 +65,7 @@ def _price(row: spreadsheet.Row) -> Price:
         raise row.fault("currency", "is not a three-letter code such as USD or EUR")
     if not amount:
         raise row.fault("price", "is not a number")
+    moment = row.moment("date", "time")
+    observed_at = None if moment.time() == datetime.time() else moment
     hardware, source = row.text("hardware"), row.text("source")
-    return Price(hardware, amount, currency, row.date("date"), source)
+    return Price(hardware, amount, currency, moment.date(), source, observed_at)

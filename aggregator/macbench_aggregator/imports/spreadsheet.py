@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, datetime
 from itertools import islice
 
 from dateutil import parser
@@ -42,7 +42,7 @@ class Row:
         if len(text) > MAX_DETAIL_LENGTH:
             raise self.fault(column, f"is longer than {MAX_DETAIL_LENGTH} characters")
         # The apostrophe with which an export keeps a cell from being run as a formula.
-        return re.sub(r"^'(?=[=+\-@])", "", text)
+        return re.sub(r"^'(?=\s*[=+\-@])", "", text)
 
     def number(self, column: str) -> float | None:
         text = _bare_number(self.cells.get(column, ""))
@@ -73,16 +73,17 @@ class Row:
             raise self.fault(column, "is not a whole number")
         return None if value is None else int(value)
 
-    def date(self, column: str) -> date:
-        text = self.cells[column]
+    def moment(self, column: str, time_column: str) -> datetime:
+        """A date, with the time of day if either column has one."""
+        text = f"{self.cells[column]} {self.cells.get(time_column, '')}".strip()
         day_first = _day_first(text)
         order = self.day_first if day_first is None else day_first
+        if text[:4].isdigit():
+            order = False
         try:
             # Two defaults, which agree only when the text holds year, month and day.
             readings = {
-                parser.parse(
-                    text, default=default, dayfirst=first and not text[:4].isdigit()
-                ).date()
+                _in_utc(parser.parse(text, default=default, dayfirst=first))
                 for default in (datetime(2000, 1, 1), datetime(2001, 3, 3))
                 for first in ((True, False) if order is None else (order,))
             }
@@ -94,12 +95,23 @@ class Row:
         return readings.pop()
 
 
+def money(text: str) -> float | None:
+    """An amount on its own. No price has three decimals, so `1,999` and `1.999` are 1999."""
+    text = _bare_number(text)
+    row = Row(0, {"": re.sub(r"\D", "", text) if _EITHER.fullmatch(text) else text}, None, None)
+    try:
+        return row.number("")
+    except UserError:
+        return None
+
+
 def read(
     content: bytes,
     columns: Collection[str],
     required: Collection[str],
     numeric: Collection[str],
     aliases: Mapping[str, str],
+    may_be_empty: Collection[str] = (),
 ) -> list[Row]:
     if len(content) > MAX_BYTES:
         raise UserError(f"The file is over {MAX_BYTES // 2**20} MB. Split it.")
@@ -119,7 +131,7 @@ def read(
     rows = [Row(line, cells, *style) for line, cells in table]
     for row in rows:
         for column in required:
-            if not row.cells.get(column):
+            if not row.cells.get(column) and column not in may_be_empty:
                 raise row.fault(column, "is empty, but is required")
     return rows
 
@@ -175,6 +187,10 @@ def _decimal_mark(text: str) -> str | None:
     if marks.count(marks[-1]) > 1:
         return "." if marks[-1] == "," else ","
     return marks[-1]
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
 def _day_first(text: str) -> bool | None:

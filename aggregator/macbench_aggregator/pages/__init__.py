@@ -16,14 +16,18 @@ from streamlit import logger as streamlit_logs
 from streamlit import net_util
 from streamlit.web.bootstrap import load_config_options
 
+from macbench_aggregator.exports import sheets
 from macbench_aggregator.pages import (
+    address,
     compare,
     fleet,
     generations,
+    hardware,
     leaderboard,
     method,
     report,
     value,
+    widgets,
 )
 from macbench_aggregator.service import Service
 from macbench_shared.errors import UserError
@@ -48,11 +52,12 @@ OPTIONS = {
 COLLECT_SECONDS = 30
 PAGES = {
     "Leaderboard": leaderboard,
-    "Generations": generations,
     "Compare": compare,
     "Value": value,
-    "Fleet": fleet,
+    "Generations": generations,
+    "Hardware": hardware,
     "Report": report,
+    "Fleet": fleet,
     "Method": method,
 }
 
@@ -103,7 +108,15 @@ def _show(service: Service) -> None:
         st.Page(partial(page.show, service), title=title, url_path=title.lower())
         for title, page in PAGES.items()
     ]
+    current = st.navigation(pages, position="hidden")
+    st.html(f"<style>{sheets.STYLE}{widgets.STYLE}</style>")
+    # Streamlit's own menu would drop the filters from the URL.
+    with st.container(key="navigation", horizontal=True, gap="xxsmall"):
+        for page in pages:
+            st.page_link(page, query_params=address.kept())
+    if service.rehearsal:
+        st.warning("A rehearsal: every report on this server is synthetic.")
     try:
-        st.navigation(pages, position="top").run()
+        current.run()
     except UserError as error:
-        st.text(str(error))
+        widgets.say(str(error), style="notice")

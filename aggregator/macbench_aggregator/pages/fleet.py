@@ -6,7 +6,7 @@ from macbench_aggregator.exports.fleet import history
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
 from macbench_aggregator.views import fleet
-from macbench_aggregator.views.leaderboard import count_machines
+from macbench_aggregator.views.wording import count_machines
 
 
 def show(service: Service) -> None:

@@ -1,50 +1,50 @@
-"""How much did the new chip gain?"""
+"""What would another chip gain over mine?"""
 
 import streamlit as st
 
-from macbench_aggregator.exports import charts
-from macbench_aggregator.pages import widgets
+from macbench_aggregator.exports import plots
+from macbench_aggregator.pages import address, widgets
+from macbench_aggregator.pages import filters as filter_row
 from macbench_aggregator.service import Service
-from macbench_aggregator.views import listings
-from macbench_aggregator.views.filters import Filters
-from macbench_aggregator.views.generations import Generation, generations
-from macbench_aggregator.views.leaderboard import standings
+from macbench_aggregator.views import generations, listings
 
 
 def show(service: Service) -> None:
-    st.title("Apple's generations", anchor=False)
-    with st.container(horizontal=True):
-        workload = widgets.choose_workload(service, chips="Apple")
-        device = widgets.choose("Device", "device", ["gpu", "cpu"])
-    with st.expander("More filters"):
-        with st.container(horizontal=True):
-            software = widgets.choose_software(service)
-        filters = Filters(workload=workload, device=device, **software).pinned()
-        ranked = standings(service.medians.of, filters)
-        names = sorted({row.hardware for row in ranked if row.vendor == "NVIDIA" and row.speed})
-        cards = st.multiselect(
-            "NVIDIA cards for reference",
-            names,
-            key="card",
-            bind="query-params",
-            max_selections=20,
-            placeholder="Those with the most machines",
+    medians = service.medians
+    st.title("What would an upgrade gain?", anchor=False)
+    known = listings.hardware(medians)
+    baseline = listings.resolved(medians, st.query_params.get("baseline", "")) or None
+    cards = [listings.resolved(medians, card) for card in st.query_params.get_all("card")[:20]]
+    macs = [name for name in known if name.startswith("Apple")]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.selectbox(
+            "My chip or card",
+            dict.fromkeys(filter(None, [*known, baseline])),
+            None,
+            placeholder="Choose, to read the rest as multiples",
+            filter_mode="contains",
+            width=400,
+            **address.tied("baseline", baseline),
         )
-    rows = generations(service.medians.of, filters, cards)
-    others = listings.published_figures(service.medians, filters)
-    if not any(row.vendor == "Apple" for row in rows):
-        st.info(
-            "No Mac has reported this yet."
-            + ("" if others else f" Others have published `{widgets.EMPTY_SERVER_WORKLOAD}`.")
-        )
+        filters = filter_row.choose(service, [baseline] if baseline else macs)
+    rows = generations.generations(medians.of, filters, cards, baseline)
+    has_macs = any(row.vendor == "Apple" for row in rows)
+    others = generations.in_order([] if has_macs else listings.published_beside(medians, filters))
+    if not has_macs:
+        st.info("No Mac has reported this yet.")
+    if baseline and not any(row.multiple for row in rows):
+        widgets.say(f"{baseline} has no figure for this workload to divide by.", style="notice")
     if rows or others:
-        st.caption(
-            f"{widgets.describe(workload)} By tier, then generation. A gain is over the nearest "
-            "earlier chip of the same tier and form, and dashed lines are NVIDIA cards. "
-            f"{widgets.PROVISIONAL} Hollow bars were published elsewhere."
-        )
-        widgets.chart(charts.generations(rows, others, workload), "generations")
+        widgets.chart(plots.generations(rows, others, filters), "generations")
     if rows:
-        first = ("hardware", "speed", "unit", "gain_percent", "gain_over", "machines")
-        widgets.table(Generation, rows, "generations", first)
+        st.caption("A gain is over the nearest earlier chip of the same tier and form.")
+        widgets.table(generations.Generation, rows, "generations")
+        contenders = generations.contenders(medians.of, filters)
+        st.multiselect(
+            "Show only these cards",
+            dict.fromkeys([*(r.hardware for r in contenders if r.vendor != "Apple"), *cards]),
+            max_selections=20,
+            select_all=False,
+            **address.tied("card", cards),
+        )
     widgets.published_table(others)

@@ -1,72 +1,46 @@
-"""The first page: which hardware is fastest."""
+"""The first page: what this is, Apple against NVIDIA, and how to add a machine."""
 
 import streamlit as st
 
-from macbench_aggregator.exports import charts
-from macbench_aggregator.imports.published import Published
-from macbench_aggregator.pages import widgets
-from macbench_aggregator.pages.widgets import ALL, PROVISIONAL, choose
-from macbench_aggregator.ranking.derive import SCORE, Series
+from macbench_aggregator.exports import plots
+from macbench_aggregator.pages import address, widgets
+from macbench_aggregator.pages import filters as filter_row
 from macbench_aggregator.service import Service
-from macbench_aggregator.views import listings
-from macbench_aggregator.views.filters import Filters
+from macbench_aggregator.views import listings, wording
 from macbench_aggregator.views.leaderboard import Standing, standings
-from macbench_shared.catalogue.hardware import family_of, generation_order
 from macbench_shared.catalogue.workloads import WORKLOADS
 
 
 def show(service: Service) -> None:
+    medians = service.medians
     st.title("How fast does it train?", anchor=False)
-    filters = _filters(service)
-    assert filters.workload
-    rows = standings(service.medians.of, filters)
-    others = listings.published_figures(service.medians, filters)
-    if not listings.known_series(service.medians):
-        st.info("No reports yet. The Method page says how to submit the first.")
+    st.markdown(
+        "Macs against NVIDIA cards, on real training, from their owners' signed reports. "
+        "To add your machine, in a checkout of macbench:"
+    )
+    widgets.submit_command(service)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        filters = filter_row.choose(service, by_family=True)
+    rows = standings(medians.of, filters.pinned())
+    others = listings.published_beside(medians, filters)
+    if not listings.known_series(medians):
+        st.caption("No reports yet. Until there are, here is what others have published.")
     elif not rows:
-        st.info("No results match. Try another workload, or framework version `all`.")
+        st.info("No reports match. Try another workload, or other filters.")
     if rows or others:
-        notes = [widgets.describe(filters.workload)]
-        if rows:
-            notes += ["A bar is the median of machines, its line their quartiles.", PROVISIONAL]
-        if len({row.device for row in rows}) > 1:
-            notes.append("GPUs and CPUs rank apart.")
-        if others:
-            notes.append("Hollow bars were published elsewhere, and never rank.")
-        if len(rows) > charts.MAX_BARS:
-            notes.append(f"The chart has the first {charts.MAX_BARS}; the table has all.")
-        st.caption(" ".join(notes))
-        widgets.chart(charts.leaderboard(rows, others, filters.workload), "leaderboard")
+        widgets.chart(plots.leaderboard(rows, others, filters), "leaderboard")
     if rows:
         st.subheader("Standings", anchor=False)
-        speed = "score_gflops" if filters.workload == SCORE else "samples_per_second"
-        first = ("rank", "hardware", "status", speed, "lower_quartile", "upper_quartile")
-        widgets.table(Standing, rows, "standings", (*first, "machines", "provisional", "note"))
+        st.caption(f"{wording.PROFILES} Each profile ranks apart, as do GPUs and CPUs.")
+        widgets.table(Standing, rows, "standings")
+        widgets.onward(
+            {
+                "Compare two machines": address.link("compare"),
+                "What does my budget buy?": address.link("value"),
+                "How a figure is made": address.link("method"),
+            }
+        )
+    spec = WORKLOADS.get(filters.workload or "")
+    if not rows or (spec and spec.suite == "language"):
+        others += listings.published_tasks(medians, filters)
     widgets.published_table(others)
-
-
-def _filters(service: Service) -> Filters:
-    known: list[Series | Published] = [*listings.known_series(service.medians)]
-    known += listings.published_figures(service.medians, Filters())
-    families = {family_of(chip) for chip in {row.chip for row in known}}
-    generations = sorted({f.generation for f in families if f.generation}, key=generation_order)
-    with st.container(horizontal=True):
-        workload = widgets.choose_workload(service)
-        chosen = {"workload": workload, "device": choose("Device", "device", [ALL, "gpu", "cpu"])}
-        chosen["vendor"] = choose("Vendor", "vendor", [ALL, *charts.VENDORS])
-    with st.expander("More filters"), st.container(horizontal=True):
-        chosen["generation"] = choose("Generation", "generation", [ALL, *generations])
-        chosen["tier"] = choose(
-            "Tier", "tier", [ALL, *sorted({f.tier for f in families if f.tier})]
-        )
-        chosen["memory_gb"] = choose(
-            "Memory, GB", "memory_gb", [ALL, *service.medians.memory_sizes()]
-        )
-        if workload != SCORE:
-            own = WORKLOADS[workload].batch_size
-            sizes = {row.batch_size or own for row in known if row.workload == workload}
-            # By name, so that changing the workload goes on to the new one's own batch.
-            size = choose("Batch size", "batch_size", ["standard", *sorted(sizes | {own})])
-            chosen["batch_size"] = None if size == "standard" else size
-        chosen |= widgets.choose_software(service)
-    return Filters(**chosen).pinned()

@@ -1,4 +1,4 @@
-"""How a number is made, and how to add one."""
+"""How a figure is made, and how to add one."""
 
 import streamlit as st
 
@@ -7,49 +7,54 @@ from macbench_aggregator.service import Service
 from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.catalogue.workloads import WORKLOADS
 
+_RELEASES = ", ".join(f"{spec.title} {spec.release}" for spec in BACKENDS.values())
 METHOD = f"""
-1. Each trial runs in a fresh process, on generated data that is already on the device.
-2. It first proves that its outputs and gradients match an independent reference. A device that
+1. **Checked.** At the batch size that is timed, a model's outputs, gradients and update must match
+   an independent reference, and its step must run on the device that is named. A machine that
    computes wrongly is shown as *incorrect*, and is never ranked.
-3. Start-up is timed apart. After warming up, it samples until the median is known to about 2%
-   or its time is spent.
-4. The report holds raw timings and is signed. This server recomputes every figure: the median for
-   each machine, then the median of machines. A machine that submits often counts once.
+2. **Timed in several short trials**, each a fresh process, on generated data that is already on
+   the device. Start-up is timed apart. A result is the median of its trials, and its interval is
+   over them.
+3. **Signed, and recomputed here** from raw timings: the median for each machine, then the median
+   of machines. A machine that submits often counts once, and so do keys from one sender.
 
-**Only like ranks with like**: the same workload, device, back end, profile, batch size and release
-({", ".join(f"{spec.title} {spec.release}" for spec in BACKENDS.values())}).
-The *standard* profile is
-true float32 with the stock optimiser and no TF32, XLA or oneDNN. The *tuned* profile is the fastest
-correct setting found on each machine.
+| Profile | Answers | Settings |
+|---|---|---|
+| standard | Which hardware is faster at the same arithmetic? | No TF32, XLA or oneDNN |
+| stock | What do I get with a plain script? | The framework's defaults, untouched |
+| tuned | What is the best that this machine can do? | The fastest correct ones found on it |
+
+**Only like ranks with like**: the same workload, device, profile, batch size, sequence length and
+precision, on the suite's releases ({_RELEASES}). The pages show each machine's best back end and
+name it; a filter holds them all to one.
 
 **A result counts** when it passed the check, unmodified, on mains power, without Low Power Mode,
 Rosetta or heavy swapping. Virtual machines rank under that label.
 
 **What it does not prove.** A signature shows which key sent a report, not that it is true.
-Implausible reports are held back, and a median resists a few liars, but a provisional figure may
+Implausible results are held back, and a median resists a few liars, but a provisional figure may
 rest on one. These are training steps, not time to accuracy.
 """
 
 
 def show(service: Service) -> None:
     st.title("Method", anchor=False)
-    st.subheader("Submit to this server", anchor=False)
+    st.subheader("Add your machine", anchor=False)
     st.markdown("In a checkout of macbench:")
-    st.code(
-        f"make install\n.venv/bin/macbench-agent submit {widgets.server_flags(service)}",
-        "bash",
-        wrap_lines=True,
-    )
+    widgets.submit_command(service)
     st.caption(
-        "Add `--quick` for two workloads and no score. A report holds no serial number, host name, "
-        "user name or path; `macbench-agent fingerprint` shows all it says about the machine. "
-        "Every view is also in the [API](/api/docs)."
+        "Add `--quick` for two workloads and no score, or `--suite language` for fine-tuning, "
+        "after `make install EXTRAS=torch` or `EXTRAS=mlx`. A report holds no serial number, host "
+        "name, user name or path; `macbench-agent fingerprint` shows all it says about the "
+        "machine. Every view is also in the [API](/api/docs)."
     )
-    st.subheader("How a number is made", anchor=False)
+    st.subheader("How a figure is made", anchor=False)
     st.markdown(METHOD)
     st.subheader("The workloads", anchor=False)
-    rows = [
-        {"id": w.id, "model": w.title, "batch": w.batch_size, "in the score": w.in_score}
-        for w in WORKLOADS.values()
-    ]
-    st.dataframe(rows, hide_index=True)
+    lines = ["| Workload | Model | Batch | Unit | In the score |", "|---|---|--:|---|---|"]
+    for spec in WORKLOADS.values():
+        tokens = f" × {spec.sequence_length:,}" if spec.sequence_length else ""
+        model = f"{spec.title}; {spec.parameters:,} parameters"
+        cells = (spec.id, model, f"{spec.batch_size}{tokens}", spec.unit)
+        lines.append(f"| {' | '.join(cells)} | {'yes' if spec.in_score else ''} |")
+    st.markdown("\n".join(lines))

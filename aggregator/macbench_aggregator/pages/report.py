@@ -2,53 +2,55 @@
 
 import streamlit as st
 
-from macbench_aggregator.exports import charts
-from macbench_aggregator.pages import widgets
+from macbench_aggregator.exports import plots
+from macbench_aggregator.pages import address, widgets
 from macbench_aggregator.service import Service
-from macbench_aggregator.views.report import Placing, fetch, placings
+from macbench_aggregator.views.report import Placing, conclusion, fetch, placings
 from macbench_shared.analysis import narrative
 from macbench_shared.contract.envelope import open_report
 from macbench_shared.contract.report import Report
 
 
 def show(service: Service) -> None:
-    st.title("A report", anchor=False)
-    report_id = st.text_input("Report id", key="id", bind="query-params", max_chars=100)
-    if not report_id:
+    st.title("Is my machine normal?", anchor=False)
+    if not (report_id := widgets.typed("Report id", "id", 100).strip().lower()):
         st.info("Open the link that `macbench-agent submit` printed, or paste a report's id.")
         return
-    kept = fetch(service.store, report_id.strip().lower())
+    kept = fetch(service.store, report_id)
     signed = open_report(kept.envelope)
     report = signed.report
+    rows = placings(service.medians, report)
+    cases = [narrative.case_name(result.case) for result in report.results]
+    widgets.say(*conclusion(rows))
     name = f"{report.label}: " if report.label else ""
     st.text(f"{name}{narrative.machine_line(report.machine)}, {report.started_at:%Y-%m-%d}")
     if kept.held:
-        st.warning("This report is held out of the ranking.")
-        st.text(kept.held)
+        widgets.say(f"This report is held out of the ranking: {kept.held}", style="notice")
+    held = (f"{cases[n]} is held out of the ranking: {why}" for n, why in kept.held_results.items())
+    widgets.say(*held, style="notice")
+    hardware = dict.fromkeys(row.hardware for row in rows)
+    widgets.onward({f"All of {each}": address.link("hardware", name=each) for each in hardware})
 
     st.subheader("Where it stands", anchor=False)
-    rows = placings(service.medians.of, report)
-    cases = [narrative.case_name(result.case) for result in report.results]
-    standings = [(case, row.standing) for case, row in zip(cases, rows, strict=True)]
-    st.text("\n".join(narrative.standing_lines(standings)))
-    first = ("workload", "device", "status", "samples_per_second", "low", "high", "median")
-    widgets.table(Placing, rows, "standing", first)
+    widgets.table(Placing, rows, "standing")
+    with st.expander("Each case in words"):
+        standings = [(case, row.standing) for case, row in zip(cases, rows, strict=True)]
+        st.text("\n".join(narrative.standing_lines(standings)))
     for title, lines in narrative.recipes(report):
         st.text(title)
         st.code(lines)
 
-    if timed := {cases[n]: n for n, r in enumerate(report.results) if r.status == "ok"}:
-        st.subheader("Step times", anchor=False)
-        case = st.selectbox("Case", list(timed), key="case", bind="query-params", width=480)
-        widgets.chart(charts.step_times(report, timed[case]), "step-times")
-
     st.subheader("Conditions", anchor=False)
     st.text("\n".join(narrative.remarks(report)) or "Nothing is known to have spoiled this run.")
-    st.dataframe(_trials(report), hide_index=True)
+    if timed := {cases[n]: n for n, r in enumerate(report.results) if r.status == "ok"}:
+        case = widgets.choose("Case", "case", timed, width=480)
+        widgets.chart(plots.step_times(report, timed[case], case), "step-times")
+    with st.expander("Every trial"):
+        st.dataframe(_trials(report), hide_index=True)
 
-    st.subheader("Fingerprint", anchor=False)
-    facts = narrative.facts(report.model_dump(include={"machine", "system", "software"}))
-    st.dataframe([{"fact": fact, "value": value} for fact, value in facts], hide_index=True)
+    with st.expander("The machine's fingerprint"):
+        facts = narrative.facts(report.model_dump(include={"machine", "system", "software"}))
+        st.dataframe([{"fact": fact, "value": value} for fact, value in facts], hide_index=True)
 
     st.subheader("Signature", anchor=False)
     st.text(f"Verified just now. Key: {report.public_key}\nReceived {kept.received_at:%F %R} UTC.")

@@ -1,112 +1,171 @@
-"""What the pages share: filters kept in the URL, and tables and charts with their downloads.
+"""What the pages share: inputs that live in the URL, and tables and charts with their downloads.
 
-Streamlit renders Markdown in labels, captions, metrics and `st.table`. Users' text therefore goes
-only into dataframes, `st.text`, select boxes and chart data.
+Streamlit renders Markdown in titles, labels, captions and alerts. Users' text therefore goes only
+into select boxes, chart data, `st.text` and the functions here, which escape it.
 """
 
+import html
 import shlex
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, get_args
 from urllib.parse import urlsplit
 
-import pyarrow as pa
 import streamlit as st
 
-from macbench_aggregator.exports import charts, formats
+from macbench_aggregator.exports import charts, formats, sheets
 from macbench_aggregator.imports import published
-from macbench_aggregator.ranking.derive import SCORE
+from macbench_aggregator.pages import address
 from macbench_aggregator.service import Service
 from macbench_aggregator.store.tables import to_table
-from macbench_aggregator.views.filters import MEASURES
-from macbench_aggregator.views.listings import known_series
-from macbench_shared.catalogue.workloads import WORKLOADS
-from macbench_shared.contract.report import Backend, Profile
+from macbench_aggregator.views.compare import Choice
 
 ALL = "all"
-# The workload with the most chips among the published figures.
-EMPTY_SERVER_WORKLOAD = "resnet50-cifar100"
-PROVISIONAL = "\\* Provisional: fewer than three machines."
+# A longer table is for the fold-out and the downloads.
+MAX_ROWS = 100
+STYLE = """
+[data-testid=stMainBlockContainer] {max-width: 70rem; padding: 1rem 1.2rem 4rem}
+[data-testid=stHeader] {background: none; left: auto; width: 4rem}
+.st-key-navigation {padding-right: 2rem}
+[data-testid=stMain] h1 {font-size: 1.8rem; line-height: 1.2; padding: .2rem 0 .6rem; margin: 0}
+[data-testid=stMain] h1 {overflow-wrap: anywhere}
+[data-testid=stMain] h3 {font-size: 1.3rem}
+.sheet a, .onward a {color: #3D8FCB; text-decoration: none}
+.sheet a:hover, .onward a:hover {text-decoration: underline}
+.answer, .notice {border-left: 4px solid #0072B2; padding: .1rem .8rem; overflow-wrap: anywhere}
+.answer p {font-size: 1.1rem}
+.answer p, .notice p {margin: .3rem 0}
+.notice {border-color: #E69F00}
+.heading {font-weight: 600; margin: 0}
+.small {font-size: .8rem; opacity: .7; margin: 0; overflow-wrap: anywhere}
+"""
 
 
-def choose(label: str, key: str, options: Iterable[Any], default: object = None) -> Any:
+def choose(
+    label: str, key: str, options: Iterable[Any], default: object = None, width: int = 200
+) -> Any:
     """A select box whose key is also its query parameter. `all` comes back as None."""
-    choices = list(dict.fromkeys(options))
-    index = choices.index(default) if default in choices else 0
-    chosen = st.selectbox(label, choices, index, key=key, bind="query-params", width=200)
+    choices = {str(option): option for option in options}
+    wanted = (st.query_params.get(key), str(default), *choices)
+    current = next(text for text in wanted if text in choices)
+    chosen = choices[st.selectbox(label, choices, width=width, **address.tied(key, current))]
     return None if chosen == ALL else chosen
 
 
-def choose_workload(service: Service, *, score: bool = True, chips: str = "") -> str:
-    """Opens on the score, or else on a workload measured on a chip whose name starts so."""
-    measured = {
-        each.workload for each in known_series(service.medians) if each.chip.startswith(chips)
-    }
-    options = [name for name in MEASURES if score or name != SCORE]
-    preferred = sorted(options, key=lambda name: name not in (SCORE, "cifar10-cnn"))
-    default = next((name for name in preferred if name in measured), EMPTY_SERVER_WORKLOAD)
-    return str(choose("Workload", "workload", options, default))
+def typed(label: str, key: str, max_chars: int, width: int = 480) -> str:
+    current = st.query_params.get(key, "")[:max_chars]
+    return str(st.text_input(label, width=width, **address.tied(key, current)))[:max_chars]
 
 
-def choose_software(service: Service) -> dict[str, Any]:
-    frameworks = sorted({series.framework for series in known_series(service.medians)})
-    return {
-        "profile": choose("Profile", "profile", get_args(Profile)),
-        "backend": choose("Back end (Keras on)", "backend", [*get_args(Backend), "best"]),
-        "framework": choose("Framework version", "framework", ["suite", ALL, *frameworks]) or ALL,
-    }
+def number(
+    label: str, key: str, default: int | None = None, least: int = 1, most: int = 10**9
+) -> int | None:
+    try:
+        current: int | None = min(max(int(float(st.query_params[key])), least), most)
+    except (KeyError, ValueError, OverflowError):
+        current = default
+    st.number_input(label, least, most, None, width=160, **address.tied(key, current))
+    return current
+
+
+def page_number() -> int:
+    text = st.query_params.get("page", "")
+    return max(int(text), 1) if text.isdecimal() and len(text) < 7 else 1
+
+
+def page_buttons(page: int, is_last: bool) -> None:
+    with st.container(horizontal=True):
+        if page > 1:
+            st.button("Newer", on_click=address.change, args=[{"page": page - 1}])
+        if not is_last:
+            st.button("Older", on_click=address.change, args=[{"page": page + 1}])
 
 
 def server_flags(service: Service) -> str:
     """What a pasted `macbench-agent` command needs to reach this server."""
-    here = urlsplit(st.context.url or "")
-    server = shlex.quote(service.options.public_url or f"{here.scheme}://{here.netloc}")
+    server = shlex.quote(service.options.public_url or _here())
     return f"--server {server} --token TOKEN" if service.options.private else f"--server {server}"
 
 
-def describe(workload: str) -> str:
-    if workload == SCORE:
-        return "The score is the geometric mean of the GFLOP/s achieved on five workloads."
-    return f"{WORKLOADS[workload].title}, {WORKLOADS[workload].parameters:,} parameters."
+def submit_command(service: Service) -> None:
+    command = f"make install && .venv/bin/macbench-agent submit {server_flags(service)}"
+    st.code(command, "bash", wrap_lines=True)
+
+
+def title(text: str) -> None:
+    st.html(f"<h1>{html.escape(text)}</h1>")
+
+
+def say(*sentences: str, style: str = "answer") -> None:
+    """The page's answer; with the style `notice`, something to put right."""
+    if sentences:
+        lines = "".join(f"<p>{html.escape(sentence)}</p>" for sentence in sentences)
+        st.html(f'<div class="{style}">{lines}</div>')
+
+
+def onward(links: dict[str, str]) -> None:
+    anchors = (f'<a href="{html.escape(to)}">{html.escape(text)}</a>' for text, to in links.items())
+    st.html(f'<div class="onward">{" &nbsp;·&nbsp; ".join(anchors)}</div>')
 
 
 def chart(spec: charts.Spec, name: str) -> None:
-    st.vega_lite_chart(spec=spec, width="stretch")
+    """The title is drawn by the page, where it can wrap."""
+    if heading := spec.get("title"):
+        small = html.escape(
+            " ".join(f"{line.rstrip('.')}." for line in heading.get("subtitle", []))
+        )
+        st.html(
+            f'<p class="heading">{html.escape(heading["text"])}</p><p class="small">{small}</p>'
+        )
+    st.vega_lite_chart(spec={key: spec[key] for key in spec if key != "title"}, width="stretch")
     with st.container(horizontal=True):
         for format in get_args(charts.Picture):
-            _download(format.upper(), f"{name}.{format}", partial(charts.picture, spec, format))
+            draw = partial(charts.picture, spec, format, f"macbench at {_here()}")
+            _download(format.upper(), f"{name}.{format}", draw)
 
 
 def table(kind: type, rows: Sequence[Any], name: str, first: Sequence[str] = ()) -> None:
-    """All columns are shown, these first, so that a download is exactly the table."""
-    data = to_table(kind, rows)
-    order = [*first, *(column for column in data.column_names if column not in first)]
-    config = {field.name: _column(field) for field in data.schema}
-    st.dataframe(data, hide_index=True, column_order=order, column_config=config, placeholder="")
-    with st.container(horizontal=True):
+    """Shows the columns in `first`, or else the kind's own choice. A download has every row."""
+    st.html(sheets.as_html(sheets.sheet(kind, rows[:MAX_ROWS], first), _link))
+    if len(rows) > MAX_ROWS:
+        st.caption(f"The first {MAX_ROWS} of {len(rows):,} rows.")
+    with st.container(horizontal=True, vertical_alignment="center"):
         for format in get_args(formats.Format):
             label = format.upper() if format in ("csv", "json") else format.title()
-            _download(label, formats.file_name(name, format), partial(formats.render, data, format))
+            make = partial(formats.file, kind, rows, format, first)
+            _download(label, formats.file_name(name, format), make)
+        whole = st.toggle("Sort and search", key=f"whole {name}")
+    if whole:
+        st.dataframe(to_table(kind, rows), hide_index=True, placeholder="")
 
 
 def published_table(figures: Sequence[published.Published]) -> None:
     if figures:
         st.subheader("Published elsewhere", anchor=False)
         st.caption(published.CAVEAT)
-        first = ("chip", "samples_per_second", "tensorflow", "year", "source", "url", "note")
-        table(published.Published, figures, "published", first)
+        table(published.Published, figures, "published")
+
+
+def _link(row: Any, column: str) -> str | None:
+    if not (cell := getattr(row, column)):
+        return None
+    if column in sheets.REPORT_COLUMNS:
+        return address.link("report", id=cell)
+    if column == "url":
+        return str(cell)
+    if column not in ("hardware", "workload") or not getattr(row, "hardware", None):
+        return None
+    choice = Choice.read(row.hardware)
+    own = {"workload": getattr(row, "workload", None), "memory_gb": choice.memory_gb}
+    return address.link("hardware", name=choice.hardware, **{k: v for k, v in own.items() if v})
+
+
+def _here() -> str:
+    here = urlsplit(st.context.url or "")
+    return f"{here.scheme}://{here.netloc}"
 
 
 def _download(label: str, file_name: str, make: Any) -> None:
     st.download_button(
         f"↓ {label}", make, file_name, key=file_name, on_click="ignore", type="tertiary"
     )
-
-
-def _column(field: pa.Field) -> Any:
-    label = field.name.replace("_per_second", "/s").replace("_", " ")
-    if field.name == "url":
-        return st.column_config.LinkColumn("link", display_text="source")
-    if pa.types.is_floating(field.type):
-        return st.column_config.NumberColumn(label, format="%,.2f")
-    return st.column_config.Column(label)

@@ -156,10 +156,6 @@ class Medians:
         numbers = sorted(each.series for each in series)
         return self.cached(("fits", *numbers), lambda db: fits.compute(db, numbers))
 
-    def memory_sizes(self) -> list[int]:
-        query = "SELECT DISTINCT memory_gb FROM results WHERE visible AND memory_gb > 0 ORDER BY 1"
-        return self.cached("memory", lambda db: [size for (size,) in rows_of(db, query)])
-
     def cached(self, key: Hashable, query: Callable[[Cursor], Value]) -> Value:
         value: Value = self._answer(key, query)
         return value

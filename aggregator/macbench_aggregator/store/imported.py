@@ -16,6 +16,7 @@ def add(
     """All or nothing, and no `identity` twice. Returns how many rows were new, out of how many."""
     with store.writing() as db:
         known = {row.identity for row in [*shipped, *every(db, table, kind)]}
-        new = {row.identity: row for row in rows if row.identity not in known}
-        insert(db, table, kind, list(new.values()))
+        # A repeated row takes its last place, since the later of two equal dates counts.
+        new = {row.identity: row for row in reversed(rows) if row.identity not in known}
+        insert(db, table, kind, list(reversed(new.values())))
     return len(new), len(rows)

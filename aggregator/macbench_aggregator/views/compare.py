@@ -1,32 +1,34 @@
 """Hardware side by side: ratios with intervals, batch-size curves, and what fits."""
 
 import math
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from macbench_aggregator.ranking.medians import Figures, Medians
-from macbench_aggregator.store.database import Cursor
+from macbench_aggregator.views import intervals, wording
 from macbench_aggregator.views.filters import MEASURES, Filters
-from macbench_aggregator.views.leaderboard import (
-    MIN_MACHINES,
-    Source,
-    chosen,
-    status_of,
-    unit_of,
-)
-from macbench_shared.analysis.statistics import CONFIDENCE
+from macbench_aggregator.views.leaderboard import Source, chosen, note_of, status_of
+from macbench_shared.analysis.summary import rounded
 from macbench_shared.analysis.verdict import MIN_CHANGE
 
 MAX_COMPARED = 6
-# One or two machines cannot show how much their kind varies, so it is assumed, and generously.
-ASSUMED_SPREAD = 0.1
-# The standard error of a median over that of a mean.
-_MEDIAN_ERROR = math.sqrt(math.pi / 2)
 
-_FITS = """
-SELECT series, memory_gb, bool_or(status = 'ok'),
-    bool_or(status IN ('out_of_memory', 'would_not_fit', 'swapping'))
-FROM results WHERE visible AND workload = ? GROUP BY ALL
-"""
+
+@dataclass(frozen=True)
+class Choice:
+    """Hardware, perhaps with one size of memory: `Apple M1 (8-core GPU, laptop) with 16 GB`."""
+
+    hardware: str
+    memory_gb: int | None = None
+
+    @classmethod
+    def read(cls, text: str) -> "Choice":
+        sized = re.fullmatch(r"(.*) with (\d{1,6}) ?GB", text, re.IGNORECASE)
+        return cls(sized[1], int(sized[2])) if sized else cls(text)
+
+    def __str__(self) -> str:
+        return f"{self.hardware} with {self.memory_gb} GB" if self.memory_gb else self.hardware
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,27 @@ class Comparison:
     ratio_high: float | None
     verdict: str
     gpu_speedup: float | None
+    backend: str | None
+    framework: str | None
+    note: str | None
+
+    CONTEXT = ("workload",)
+    SHOWN = (
+        *("hardware", "speed", "ratio", "interval", "verdict"),
+        *("machines", "software", "gpu_speedup", "note"),
+    )
+
+    @property
+    def interval(self) -> str | None:
+        return wording.span(self.ratio_low, self.ratio_high)
+
+    @property
+    def software(self) -> str | None:
+        return wording.software(self.backend, self.framework)
+
+    @property
+    def label(self) -> str:
+        return wording.labelled(self.hardware, self.backend, self.framework)
 
 
 @dataclass(frozen=True)
@@ -52,6 +75,16 @@ class CurvePoint:
     status: str
     samples_per_second: float | None
     machines: int
+    speed: float | None
+    unit: str
+    backend: str
+    framework: str
+
+    SHOWN = ("hardware", "batch_size", "speed", "machines", "software")
+
+    @property
+    def software(self) -> str | None:
+        return wording.software(self.backend, self.framework)
 
 
 @dataclass(frozen=True)
@@ -61,79 +94,130 @@ class Fit:
     largest_batch: int | None
     # None when no larger batch was tried.
     failed_at_batch: int | None
+    machines: int
+    workload: str
+    other_release: str | None
+
+    CONTEXT = ("workload",)
+    SHOWN = ("hardware", "memory_gb", "largest", "failed_at_batch", "machines", "other_release")
+
+    @property
+    def largest(self) -> int | str:
+        return self.largest_batch or wording.DOES_NOT_FIT
 
 
 def compare(source: Source, filters: Filters, hardware: list[str]) -> list[Comparison]:
     rows = []
     for workload in MEASURES:
-        pinned = filters.model_copy(update={"batch_size": None}).pinned(workload)
-        found = {f.series.hardware: f for f in reversed(chosen(source, pinned))}
+        found = {name: _figures(source, filters.applied_to(workload), name) for name in hardware}
+        base = next(iter(found[hardware[0]]), None)
         for name in hardware:
-            rows.append(_against(workload, name, found.get(name), found.get(hardware[0])))
+            own = [_against(workload, name, figures, base) for figures in found[name]]
+            rows += own or [_against(workload, name, None, base)]
     return rows
 
 
+def answered(rows: list[Comparison], least: int = 1) -> list[Comparison]:
+    """The workloads that at least so many of them have tried."""
+    tried = Counter(row.workload for row in rows if row.status != "no_data")
+    return [row for row in rows if tried[row.workload] >= least]
+
+
+def conclusion(rows: list[Comparison]) -> list[str]:
+    """One workload's rows as sentences."""
+    base, sentences = rows[0], []
+    for row in rows:
+        if not row.speed:
+            sentences.append(f"{row.label}: {wording.outcome(row.status)}.")
+        elif not row.ratio:
+            sentences.append(f"{row.label} runs it, at {rounded(row.speed)} {row.unit}.")
+        elif row is not base:
+            doubt = "" if row.verdict in ("faster", "slower") else f": {row.verdict}"
+            times = f"is {rounded(row.ratio, 2)} times as fast as"
+            if row.ratio < 1:
+                times = f"has {rounded(100 * row.ratio, 2)}% of the speed of"
+            sentences.append(f"{row.label} {times} {base.label}{doubt}.")
+    return sentences
+
+
 def curves(source: Source, filters: Filters, hardware: list[str]) -> list[CurvePoint]:
-    points = [
-        CurvePoint(f.series.hardware, f.series.batch_size, status_of(f), f.median, f.machines)
-        for f in _every_batch(source, filters, hardware)
-        if f.series.batch_size
+    return [
+        CurvePoint(
+            hardware=name,
+            batch_size=series.batch_size,
+            status=status_of(figures),
+            samples_per_second=figures.median,
+            machines=figures.machines,
+            speed=wording.in_unit(series, figures.median),
+            unit=wording.unit_of(series.workload),
+            backend=series.backend,
+            framework=series.framework,
+        )
+        for name in hardware
+        for figures in _every_batch(source, filters, name)
+        if (series := figures.series).batch_size
     ]
-    return sorted(points, key=lambda point: (hardware.index(point.hardware), point.batch_size))
 
 
 def fits(medians: Medians, filters: Filters, hardware: list[str]) -> list[Fit]:
     """By memory size, as one chip is sold with several."""
-
-    def query(db: Cursor) -> list[tuple[int, int | None, bool, bool]]:
-        return db.execute(_FITS, [filters.workload]).fetchall()
-
-    wanted = {f.series.series: f.series for f in _every_batch(medians.of, filters, hardware)}
-    tried: dict[tuple[str, int | None], tuple[list[int], list[int]]] = {}
-    for number, memory_gb, ran, failed in medians.cached(("fits", filters.workload), query):
-        if (series := wanted.get(number)) and series.batch_size and (ran or failed):
-            tried.setdefault((series.hardware, memory_gb), ([], []))[not ran].append(
-                series.batch_size
-            )
-    rows = []
-    for (name, memory_gb), (good, bad) in tried.items():
-        larger = [size for size in bad if size > max(good, default=0)]
-        rows.append(Fit(name, memory_gb, max(good, default=None), min(larger, default=None)))
-    return sorted(rows, key=lambda row: (hardware.index(row.hardware), row.memory_gb or 0))
+    rows, workload = [], str(filters.pinned().workload)
+    for choice in map(Choice.read, hardware):
+        releases = defaultdict(list)
+        for figures in _every_batch(medians.of, filters, choice.hardware):
+            series = figures.series
+            releases[wording.other_release(series.backend, series.framework)].append(series)
+        rows += [
+            Fit(**vars(fit), workload=workload, other_release=release)
+            for release, alike in releases.items()
+            for fit in sorted(medians.fits(alike), key=lambda fit: fit.memory_gb or 0)
+            if (choice.memory_gb or filters.memory_gb) in (None, fit.memory_gb)
+        ]
+    return list(dict.fromkeys(rows))
 
 
-def _every_batch(source: Source, filters: Filters, hardware: list[str]) -> list[Figures]:
-    unpinned = filters.pinned().model_copy(update={"batch_size": None})
-    return [figures for figures in chosen(source, unpinned) if figures.series.hardware in hardware]
+def _figures(source: Source, filters: Filters, name: str) -> list[Figures]:
+    """The suite's release first."""
+    choice = Choice.read(name)
+    sized = filters.but(memory_gb=choice.memory_gb or filters.memory_gb)
+    found = chosen(source, sized, [choice.hardware])
+    return sorted(
+        found, key=lambda f: wording.other_release(f.series.backend, f.series.framework) or ""
+    )
+
+
+def _every_batch(source: Source, filters: Filters, name: str) -> list[Figures]:
+    found = _figures(source, filters.pinned().but(batch_size=None), name)
+    return sorted(found, key=lambda figures: figures.series.batch_size or 0)
 
 
 def _against(workload: str, name: str, own: Figures | None, base: Figures | None) -> Comparison:
     ratio = low = high = None
     status = status_of(own) if own else "no_data"
-    verdict = "no data" if status == "ok" else status.replace("_", " ")
+    verdict = wording.outcome(status)
     if own and own.median and own is base:
         ratio, verdict = 1.0, "baseline"
     elif own and own.median and base and base.median:
-        ratio, reach = own.median / base.median, math.hypot(_reach(own), _reach(base))
+        ratio, reach = own.median / base.median, intervals.reach(own, base)
         low, high = ratio * math.exp(-reach), ratio * math.exp(reach)
         verdict = "no clear difference"
         if abs(ratio - 1) >= MIN_CHANGE and not low <= 1 <= high:
             verdict = "faster" if ratio > 1 else "slower"
-    speed, machines, speedup = (
-        (own.median, own.machines, own.gpu_speedup) if own else (None, 0, None)
-    )
-    unit = unit_of(workload)
+    elif status == "ok":
+        verdict = f"runs; baseline: {wording.outcome(status_of(base))}" if base else "no data"
     return Comparison(
-        workload, name, status, speed, unit, machines, ratio, low, high, verdict, speedup
+        workload=workload,
+        hardware=name,
+        status=status,
+        speed=wording.in_unit(own.series, own.median) if own else None,
+        unit=wording.unit_of(workload),
+        machines=own.machines if own else 0,
+        ratio=ratio,
+        ratio_low=low,
+        ratio_high=high,
+        verdict=verdict,
+        gpu_speedup=own.gpu_speedup if own else None,
+        backend=own.series.backend if own else None,
+        framework=own.series.framework if own else None,
+        note=note_of(own) if own else None,
     )
-
-
-def _reach(figures: Figures) -> float:
-    """Half the 95% interval of the logarithm of a median of machines."""
-    from scipy.special import ndtri, stdtrit
-
-    count, share = figures.machines, (1 + CONFIDENCE) / 2
-    if count < MIN_MACHINES:
-        return float(ndtri(share)) * max(ASSUMED_SPREAD, figures.spread or 0) / math.sqrt(count)
-    error = _MEDIAN_ERROR * (figures.spread or 0) / math.sqrt(count)
-    return float(stdtrit(count - 1, share)) * error

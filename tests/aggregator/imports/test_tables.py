@@ -9,9 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from macbench_aggregator.imports import prices, published, spreadsheet
+from macbench_aggregator.views import listings
+from macbench_aggregator.views.filters import Filters
 from macbench_shared.errors import UserError
 from tests.aggregator.views.test_standings import board
+from tests.market import CARD
 from tests.programs import operate, printed
+from tests.synthetic import envelope, workstation
 
 FIGURES = [
     ["workload", "chip", "device", "batch_size", "samples_per_second", "source"],
@@ -110,9 +114,52 @@ def test_an_oversized_file_is_refused():
 def test_an_import_is_all_or_nothing_and_never_ranks(service):
     with pytest.raises(UserError, match="Line 4, column workload"):
         published.add(service.store, saved([*FIGURES, ["vgg17", *FIGURES[1][1:]]]))
-    assert published.add(service.store, saved(FIGURES)) == (2, 2)
-    assert published.add(service.store, european(FIGURES)) == (0, 2)
+    assert published.add(service.store, saved(FIGURES)) == (
+        2,
+        2,
+        ["'=1+1' matches no hardware that is known here."],
+    )
+    assert published.add(service.store, european(FIGURES))[:2] == (0, 2)
     assert board(service) == []
+
+
+def test_a_published_chip_gets_its_vendor_however_it_is_written(service):
+    rows = [[FIGURES[1][0], chip, *FIGURES[1][2:]] for chip in ("A100 80GB PCIe", "m3max")]
+    assert published.add(service.store, saved([FIGURES[0], *rows])) == (2, 2, [])
+    for vendor in ("NVIDIA", "Apple"):
+        found = listings.published_figures(service.medians, Filters(vendor=vendor))
+        assert [figure.source for figure in found].count("synthetic; one") == 1
+
+
+def test_every_shipped_figure_has_its_credit_and_framework():
+    assert all(figure.source and figure.framework for figure in published.shipped())
+    (card,) = [f for f in published.shipped() if "4090" in f.chip and f.samples_per_second]
+    assert card.setting == "PyTorch, fp32 (TF32 not stated), batch 224"
+
+
+def test_a_price_is_used_by_its_usual_name_and_one_that_matches_nothing_is_reported(service):
+    service.send(envelope("a", machine=workstation()))
+    rows = [[name, *PRICES[1][1:]] for name in ("RTX 4090", "RTX 9999")]
+    notices = prices.add(service.store, saved([PRICES[0], *rows]))[2]
+    assert notices == ["'RTX 9999' matches no hardware that is known here."]
+    assert listings.newest_prices(service.medians, "EUR")[CARD].price == 1299.99
+
+
+@pytest.mark.parametrize("times", [("09:00", "12:00", "17:30"), ("9am", "13:00+02:00", "12:00Z")])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_the_latest_price_of_a_day_counts(service, times, order):
+    service.send(envelope("a", machine=workstation()))
+    for place in order:
+        row = ["RTX 4090", (2800, 2700, 2800)[place], "USD", f"2026-03-04 {times[place]}", "s"]
+        assert prices.add(service.store, saved([PRICES[0], row]))[0] == 1
+    assert listings.newest_prices(service.medians, "USD")[CARD].price == 2800
+
+
+def test_without_times_the_last_line_of_a_day_counts(service):
+    service.send(envelope("a", machine=workstation()))
+    rows = [["RTX 4090", price, "USD", "2026-03-04", "s"] for price in (2800, 2700, 2800)]
+    prices.add(service.store, saved([PRICES[0], *rows]))
+    assert listings.newest_prices(service.medians, "USD")[CARD].price == 2800
 
 
 @pytest.mark.command
@@ -120,5 +167,5 @@ def test_the_export_of_published_figures_imports_again_without_duplicates(tmp_pa
     (tmp_path / "own.csv").write_bytes(saved(FIGURES))
     assert "2 new" in operate("import-published", tmp_path / "own.csv").stdout
     operate("export", "--published", "--output", tmp_path / "all.csv")
-    assert "0 new rows, 110 known" in operate("import-published", tmp_path / "all.csv").stdout
+    assert "0 new rows, 128 known" in operate("import-published", tmp_path / "all.csv").stdout
     assert printed(operate("export", "--published", "--format", "json"))[0]["source"]

@@ -221,4 +221,4 @@ def test_any_signed_payload_is_refused_cleanly_or_can_be_stored_and_shown(servic
     except InvalidEnvelope:
         return
     assert stored.id == open_report(body).id
-    assert len(placings(service.medians.of, open_report(body).report)) > 0
+    assert len(placings(service.medians, open_report(body).report)) > 0

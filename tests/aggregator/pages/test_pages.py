@@ -1,124 +1,255 @@
-"""Every page in Chromium. The `page` fixture fails any test in which another host is asked."""
+"""Visitors in Chromium. The `page` fixture fails any test in which another host is asked.
+
+Figures are checked against `tests.market`, which knows every speed that it sent.
+"""
 
 import csv
+import re
 from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.aggregator.test_operations import HOSTILE
-from tests.aggregator.views.test_standings import CARD, LAB, MAX
-from tests.browsing import charts, select, settle, visit
+from macbench_shared.catalogue.workloads import HEADLINE
+from tests import market
+from tests.aggregator.views.test_standings import invention
+from tests.browsing import charts, download, go, select, settle, table, visit
+from tests.market import CARD, LARGE, M1, M2_MAX, MAX, SMALL_CARD, tokens
 from tests.programs import Server
-from tests.synthetic import crowd, envelope, mac, result, suite, workstation
+from tests.synthetic import envelope, mac, result, workstation
+
+HOSTILE = ["=1+1", "<script>alert(1)</script>", "![x](http://127.0.0.1:9/x.png) | b"]
+PHONE = {"width": 390, "height": 844}
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    """What is sent beside the market is other hardware, so it changes none of its figures."""
     with Server(tmp_path_factory.mktemp("site"), "--no-rate-limit") as server:
-        server.upload_all(crowd(150))
+        server.upload_all(market.reports())
         server.upload_all(
-            envelope(name, suite(90_000, watts=9.0), workstation(name), label=name, group=LAB)
+            envelope(name, [result(90, "vgg16", watts=9.0)], workstation(name), label=name)
             for name in HOSTILE
         )
-        server.upload(envelope("wrong", [result(status="incorrect")], mac("Apple M9", 9)))
+        server.upload(invention("liar", [f"Buy GPUs {number}" for number in range(51)], 200_000))
+        huge = mac("Apple M9", 9) | {"memory_bytes": 2**60}
+        server.upload(envelope("wrong", [result(workload="rps-small", status="incorrect")], huge))
         yield server
 
 
-def download(page, label):
-    with page.expect_download() as started:
-        page.get_by_role("button", name=label).first.click()
-    return started.value.path()
+def number(text):
+    return pytest.approx(float(text.replace(",", "")), rel=0.005)
 
 
-def test_an_empty_server_compares_published_figures_and_every_page_opens(server, page):
+def main(page):
+    return page.get_by_test_id("stMain")
+
+
+def answer(page):
+    return page.locator(".answer")
+
+
+def test_an_empty_server_shows_published_macs_and_cards_and_every_page_opens(server, page):
     visit(page, server.url)
-    expect(page.get_by_text("No reports yet")).to_be_visible()
-    for text in ("Apple M1 Pro", "Apple M3 Max", "NVIDIA TITAN RTX", "published"):
+    expect(main(page)).to_contain_text(f"macbench-agent submit --server {server.url}")
+    for text in ("Apple M1 Max", "RTX 4090", "721 · published", "PyTorch, fp32", "lambdal"):
         expect(charts(page)).to_contain_text(text)
+    expect(main(page)).to_contain_text("81.59 seconds")
     for name, text in (
         ("Generations", "No Mac has reported"),
-        ("Compare", "needs two machines"),
         ("Value", "No data"),
-        ("Fleet", "Type your group"),
+        ("Hardware", "No reports yet"),
+        ("Fleet", "Group"),
         ("Report", "Open the link"),
-        ("Method", f"--server {server.url}"),
+        ("Method", "stock"),
+        ("Compare", "Choose at least two"),
     ):
-        page.get_by_role("link", name=name).click()
-        expect(page.get_by_test_id("stMain")).to_contain_text(text)
+        go(page, name)
+        expect(main(page)).to_contain_text(text)
         settle(page)
+    visit(page, f"{server.url}/compare?hardware=Apple+M1+Max&hardware=NVIDIA+GeForce+RTX+4090")
+    expect(charts(page)).to_contain_text(re.compile("(?=.*140 · published).*721 · published"))
+
+    first = server.upload(envelope("first", [result(device="cpu")], workstation())).json()["url"]
+    visit(page, first)
+    expect(answer(page)).to_contain_text("No other machine")
+    go(page, "Leaderboard")
+    expect(charts(page)).to_contain_text("Ryzen")
 
 
-def test_a_first_machine_that_is_no_mac_gets_useful_pages(server, page):
-    visit(page, server.upload(envelope("first", suite(9000), workstation())).json()["url"])
-    expect(page.get_by_text("All 9 cases: too few machines")).to_be_visible()
-    visit(page, f"{server.url}/generations")
-    expect(charts(page)).to_contain_text("Apple M3 Max")
-
-
-def test_a_filter_goes_into_the_url_comes_back_from_it_and_shapes_the_download(site, page):
+def test_a_buyer_chooses_between_a_mac_and_a_card(site, page):
+    page.set_viewport_size({"width": 1280, "height": 800})
     visit(page, site.url)
-    select(page, "Vendor", "NVIDIA")
-    expect(charts(page)).not_to_contain_text("Apple")
-    assert "vendor=NVIDIA" in page.url
+    for text in ("macbench-agent submit", f"{CARD} · PyTorch", f"{MAX} · MLX"):
+        expect(main(page).get_by_text(text).first).to_be_in_viewport()
+    shown = {row["Hardware"]: number(row["Speed (tokens/s)"]) for row in table(page, "Middle half")}
+    assert shown == {name: tokens(name) for name in (CARD, SMALL_CARD, MAX, M2_MAX, M1)}
 
-    visit(page, f"{site.url}/?workload=unet-triangles&tier=base&device=gpu&memory_gb=8")
-    expect(charts(page)).to_contain_text("out of memory")
-    expect(charts(page)).not_to_contain_text("Max")
-    with download(page, "↓ CSV").open() as file:
-        names = [row["hardware"] for row in csv.DictReader(file)]
-    rows = site.get(
-        "leaderboard", workload="unet-triangles", tier="base", device="gpu", memory_gb=8
+    select(page, "Workload", LARGE)
+    expect(charts(page)).to_contain_text("does not fit")
+    go(page, "Compare")
+    for name in (MAX, f"{M1} with 8 GB", f"{M1} with 16 GB", CARD):
+        select(page, "Two to six", name)
+        page.wait_for_url(re.compile(re.escape(urlencode({"hardware": name})) + "(&|$)"))
+        page.keyboard.press("Escape")
+    expect(answer(page)).to_contain_text(
+        f"{CARD} is {tokens(CARD) / tokens(MAX):.1f} times as fast"
     )
-    assert names == [row["hardware"] for row in rows] != []
-    assert names[0] in download(page, "↓ SVG").read_text()
-    assert download(page, "↓ PNG").read_bytes()[1:4] == b"PNG"
+    expect(answer(page)).to_contain_text(f"{M1} with 8 GB: does not fit.")
+    for chart in (charts(page).first, charts(page).nth(1)):
+        expect(chart).to_contain_text("does not fit")
+    rows = {row["Hardware"]: row for row in table(page, "Verdict") if row["Workload"] == LARGE}
+    assert rows[f"{M1} with 8 GB"]["Verdict"] == "does not fit"
+    assert number(rows[f"{M1} with 16 GB"]["Times the first"]) == 335 / tokens(MAX)
+
+    go(page, "Value")
+    expect(page.get_by_role("spinbutton", name="Budget")).to_be_visible()
+    select(page, "Workload", HEADLINE)
+    page.wait_for_url(f"**workload={HEADLINE}*")
+    box = page.get_by_role("textbox", name="Your prices")
+    box.fill("RTX 4090 = $3,400\nm3max: 2999\n3060 = 1100\nRTX 9999 = 5")
+    page.get_by_role("button", name="Use these prices").click()
+    expect(page.locator(".notice")).to_contain_text("'RTX 9999' matches no hardware")
+    page.get_by_role("spinbutton", name="Budget").fill("3000")
+    page.keyboard.press("Enter")
+    expect(answer(page)).to_contain_text(
+        f"Fastest within your budget: {SMALL_CARD}, 3,000 tokens/s"
+    )
+    expect(answer(page)).to_contain_text(f"Most speed for the money: {CARD}")
+    priced = {r["Hardware"]: r["tokens/s per 1,000"] for r in table(page, "Price") if r["Price"]}
+    assert {name: number(text) for name, text in priced.items()} == {
+        name: 1000 * tokens(name) / price
+        for name, price in {CARD: 3400, SMALL_CARD: 1100, MAX: 2999}.items()
+    }
+    visit(page, page.url)
+    box.fill(box.input_value().replace("3,400", "2900"))
+    box.blur()
+    expect(answer(page)).to_contain_text(f"Fastest within your budget: {CARD}")
 
 
-def test_incorrect_is_shown_as_such(site, page):
-    visit(page, f"{site.url}/?workload=cifar10-cnn&generation=M9")
-    expect(charts(page)).to_contain_text("incorrect: 1 machine")
+def test_an_owner_finds_the_evidence_a_verdict_and_an_upgrade(site, page):
+    visit(page, f"{site.url}/?workload=score")
+    page.get_by_role("link", name=M1).click()
+    expect(page.locator("h1")).to_have_text(M1)
+    speeds = {row["Workload"]: row["Speed"] for row in table(page, "Middle half")}
+    assert (speeds["score"], speeds[HEADLINE]) == ("720 GFLOP/s", "305 tokens/s")
+    fits = {row["Memory (GB)"]: row["Does not fit"] for row in table(page, "Runs")}
+    assert fits == {"8": LARGE, "16": ""}
+    expect(charts(page).locator(".mark-symbol.role-mark path")).to_have_count(5)
+    evidence = {row["Speed (GFLOP/s)"]: row["Report"] for row in table(page, "Report")}
+    assert sorted(evidence) == ["690", "700", "720", "740", "760"]
 
+    page.get_by_role("link", name=evidence["690"]).click()
+    expect(answer(page)).to_contain_text("speed is normal: 95% of the median of 4 other machines")
+    expect(answer(page)).to_contain_text(f"Does not fit: {LARGE}")
+    page.get_by_role("link", name=f"All of {M1}").click()
+    page.get_by_role("link", name="Read the others as multiples").click()
+    multiples = {r["Hardware"]: number(r["Times the baseline"]) for r in table(page, "baseline")}
+    names = (M1, M2_MAX, MAX, SMALL_CARD, CARD)
+    assert multiples == {name: market.score(name) / market.score(M1) for name in names}
+    select(page, "My chip", MAX)
+    expect(charts(page)).to_contain_text(f"{market.score(CARD) / market.score(MAX):.1f}×")
 
-def test_generations_shows_gains_and_reference_cards(site, page):
-    visit(page, f"{site.url}/generations?{urlencode({'card': CARD})}")
-    for text in ("Apple M4 Max", "%", CARD, "GFLOP/s"):
-        expect(charts(page)).to_contain_text(text)
-
-
-def test_compare_is_restored_from_its_link(site, page):
-    visit(page, f"{site.url}/compare?{urlencode({'hardware': [MAX, CARD]}, True)}")
-    expect(charts(page)).to_have_count(2)
-    expect(page.get_by_test_id("stDataFrame").first).to_contain_text("faster")
-
-
-def test_a_typed_price_finds_the_best_within_a_budget(site, page):
-    visit(page, f"{site.url}/value?budget=2000")
-    expect(page.get_by_text("No machine with a known price")).to_be_visible()
-    page.get_by_role("spinbutton", name="Your price").fill("1500")
-    page.get_by_role("button", name="Set price").click()
-    expect(page.get_by_text(f"Best within the budget: {HOSTILE[2]}")).to_be_visible()
-    assert "1500" in page.url
-
-
-def test_hostile_names_stay_text_on_every_page(site, page):
-    page.on("dialog", lambda dialog: pytest.fail("a script ran"))
-    names = [f"{name} (24 GB, desktop)" for name in HOSTILE]
-    links = {f"report?id={row['last_report']}": [row["machine"]] for row in site.get("fleet/lab")}
-    links |= dict.fromkeys(["", "value", "fleet?group=lab"], HOSTILE)
-    links[f"compare?{urlencode({'hardware': names}, True)}"] = HOSTILE
-    for link, texts in links.items():
-        visit(page, f"{site.url}/{link}")
-        for text in texts:
-            expect(page.get_by_test_id("stMain")).to_contain_text(text)
-        expect(page.get_by_test_id("stMain").locator("img, script")).to_have_count(0)
-
-
-def test_a_reports_page_has_its_standing_plot_and_signed_download(site, page):
-    slow = envelope("slow", [result(9000, thermal="heavy", samples=12)], workstation())
+    slow = envelope("slow", [result(2600, case={"batch_size": 8}, thermal="heavy", samples=12)])
+    site.upload(envelope("peer", [result(4000, case={"batch_size": 8})]))
     visit(page, site.upload(slow).json()["url"])
-    expect(page.get_by_test_id("stMain")).to_contain_text("thermal pressure")
+    expect(answer(page)).to_contain_text("This machine is slow: 65% of the median of 1 other")
+    expect(answer(page)).to_contain_text("thermal pressure")
     expect(charts(page)).to_contain_text("time a step (ms)")
     assert download(page, "Signed report").read_bytes() == slow
     visit(page, f"{site.url}/report?id=nothing")
     expect(page.get_by_text("no report with that id")).to_be_visible()
+
+
+def test_a_writer_downloads_what_is_on_the_screen_and_shares_the_link(site, page):
+    visit(page, site.url)
+    page.get_by_role("button", name="Filters").click()
+    select(page, "Vendor", "Apple")
+    expect(charts(page)).not_to_contain_text("NVIDIA")
+    page.keyboard.press("Escape")
+    settle(page)
+    rows = table(page, "Middle half")
+    lines = download(page, "↓ Markdown").read_text().splitlines()
+    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[:5]]
+    assert [cells[0], *cells[2:]] == [list(rows[0]), *(list(row.values()) for row in rows)]
+    with download(page, "↓ CSV").open() as file:
+        speeds = {row["hardware"]: number(row["tokens_per_second"]) for row in csv.DictReader(file)}
+    assert speeds == {name: tokens(name) for name in (MAX, M2_MAX, M1)}
+    picture = download(page, "↓ SVG").read_text()
+    for text in (page.locator(".heading").inner_text(), "tokens/s", ">Apple<", MAX, site.url):
+        assert text in picture
+    assert download(page, "↓ PNG").read_bytes()[1:4] == b"PNG"
+
+    go(page, "Value")
+    expect(main(page)).to_contain_text("No prices yet")
+    assert ("vendor=Apple" in page.url, CARD in main(page).inner_text()) == (True, False)
+    page.go_back()
+    expect(charts(page)).to_contain_text(MAX)
+    expect(charts(page)).not_to_contain_text("NVIDIA")
+    page.go_back()
+    expect(charts(page)).to_contain_text(CARD)
+    page.go_forward()
+    page.reload()
+    expect(charts(page)).to_contain_text(MAX)
+    expect(charts(page)).not_to_contain_text("NVIDIA")
+
+
+def test_every_page_fits_a_phone_and_takes_any_link(site, page):
+    page.set_viewport_size(PHONE)
+    chosen = urlencode(
+        {"hardware": [MAX, "4090"], "name": MAX, "baseline": MAX, "price": "4090=3000"}, True
+    )
+    for name in ("", "compare", "value", "generations", "hardware"):
+        visit(page, f"{site.url}/{name}?framework=all&memory_gb={2**30}&{chosen}")
+        expect(page.locator(".notice").first).to_contain_text("memory_gb")
+        expect(charts(page).first.locator("svg").first).to_be_visible()
+        assert main(page).evaluate("main => main.scrollWidth <= main.clientWidth")
+        for text in charts(page).locator(".mark-text.role-mark text").all():
+            box = text.bounding_box()
+            assert not box or box["x"] + box["width"] <= PHONE["width"]
+
+
+def test_invented_and_hostile_names_displace_nothing_and_stay_text(site, page):
+    page.on("dialog", lambda dialog: pytest.fail("a script ran"))
+    visit(page, f"{site.url}/?workload=cifar10-cnn")
+    assert [row["Hardware"] for row in table(page, "Middle half")][:3] == [CARD, SMALL_CARD, MAX]
+    visit(page, f"{site.url}/?workload=rps-small")
+    expect(charts(page)).to_contain_text("incorrect: 1 machine")
+
+    names = [f"{name} (24 GB, desktop)" for name in HOSTILE]
+    (row,) = site.get("hardware/reports", name=names[2], workload="vgg16")
+    links = dict.fromkeys(["?workload=vgg16", "value?workload=vgg16"], HOSTILE)
+    links[f"compare?{urlencode({'hardware': names}, True)}"] = HOSTILE
+    links[f"hardware?{urlencode({'name': names[1]})}"] = HOSTILE[1:2]
+    links[f"report?id={row['report_id']}"] = HOSTILE[2:]
+    for link, texts in links.items():
+        visit(page, f"{site.url}/{link}")
+        for text in texts:
+            expect(main(page)).to_contain_text(text)
+        expect(main(page).locator("img, script")).to_have_count(0)
+
+
+@pytest.mark.server
+def test_the_api_describes_each_routes_fields_with_an_example(site):
+    paths = site.http.get("/openapi.json").json()["paths"]
+    for route, given in {
+        **{name: {} for name in ("leaderboard", "published", "generations", "value", "results")},
+        **{f"compare{rest}": {"hardware": [MAX, CARD]} for rest in ("", "/curves", "/fits")},
+        **{f"hardware{r}": {"name": "4090"} for r in ("", "/capacity", "/machines", "/reports")},
+    }.items():
+        content = paths[f"/api/v1/{route}"]["get"]["responses"]["200"]["content"]
+        described = content["application/json"]
+        row = site.get(route, workload="vgg16", **given)[0]
+        assert set(row) >= set(described["example"][0]) != set()
+        assert all(described["schema"]["items"]["properties"][key]["description"] for key in row)
+    unmatched = site.http.get("/api/v1/value", params={"price": "RTX 9999 é=5"})
+    assert "matches no hardware" in unmatched.headers["X-Macbench-Notice"]
+    assert "matches no hardware" in site.http.get("/api/v1/hardware?name=M7").json()["detail"]
+
+
+@pytest.mark.server
+def test_top_has_readable_headers_and_units(site):
+    printed = site.operate("top", "--workload", HEADLINE, "--backend", "best").stdout
+    assert f"{HEADLINE} on gpu, batch 1, 1,024 tokens, bfloat16, standard, best back end" in printed
+    assert re.search(r"Hardware +Speed \(tokens/s\) +Middle half +Machines +Software", printed)
+    assert re.search(rf"1 +{re.escape(CARD)} +12,000 +11,500–12,250 +3 +PyTorch", printed)

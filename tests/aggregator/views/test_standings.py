@@ -1,5 +1,7 @@
 import contextlib
+import json
 import os
+import re
 import tempfile
 
 import pandas as pd
@@ -7,18 +9,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from macbench_aggregator.imports import prices
+from macbench_aggregator.exports import plots
 from macbench_aggregator.service import Options
-from macbench_aggregator.views import compare, fleet, generations, report, value
+from macbench_aggregator.views import fleet
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.leaderboard import standings
 from macbench_shared.catalogue.hardware import Family, family_of
+from macbench_shared.catalogue.workloads import HEADLINE
 from macbench_shared.contract.envelope import open_report
 from tests.conftest import Inside
+from tests.market import CARD, MAX, finetuning, suites_software
 from tests.synthetic import envelope, mac, payload, result, signed, suite, workstation
 
 CNN = Filters(workload="cifar10-cnn")
-MAX, CARD = "Apple M3 Max (40-core GPU, laptop)", "NVIDIA GeForce RTX 4090 (24 GB, desktop)"
 LAB = ("lab", "a long enough secret")
 
 
@@ -149,91 +152,65 @@ def test_a_chip_is_placed_by_its_name(name, family):
     assert family_of(name) == Family(*family)
 
 
-def test_a_generations_gain_is_over_its_like(service):
-    chips = [
-        ("M2", 30, 800),
-        ("M2", 38, 1000),
-        ("M3", 30, 1000),
-        ("M3", 40, 1500),
-        ("M10", 90, 3000),
+def test_language_results_are_in_tokens_and_rank_only_with_their_like(service):
+    results = [
+        finetuning(2048),
+        finetuning(3000, backend="mlx"),
+        finetuning(900, sequence_length=4096),
+        finetuning(1000, precision="float32"),
+        finetuning(2500, profile="stock"),
     ]
-    service.send(
-        *(
-            envelope(chip, [result(chip[2])], mac(f"Apple {chip[0]} Max", chip[1]))
-            for chip in chips
-        ),
-        envelope("desk", machine=mac(form="desktop")),
-        envelope("card", machine=workstation()),
-    )
-    rows = generations.generations(service.medians.of, CNN, [])
-    gains = {row.hardware[6:]: row.gain_percent and round(row.gain_percent) for row in rows[:-1]}
-    assert gains["M3 Max (30-core GPU, laptop)"] == 25
-    assert gains["M3 Max (40-core GPU, laptop)"] == 50
-    assert gains["M3 Max (40-core GPU, desktop)"] is None
-    assert (rows[-2].generation, round(rows[-2].gain_percent), rows[-1].hardware) == (
-        "M10",
-        100,
-        CARD,
-    )
+    service.send(envelope("a", results, software=suites_software()))
+    assert [row.rank for row in board(service)] == [1] * 5
+    (best,) = standings(service.medians.of, Filters().pinned(HEADLINE))
+    assert (best.backend, best.unit, round(best.tokens_per_second)) == ("mlx", "tokens/s", 3000)
+    assert best.samples_per_second * best.sequence_length == pytest.approx(3000)
+    assert best.lower_quartile == pytest.approx(3000)
+    for filters, speed in (
+        ({"sequence_length": 4096}, 900),
+        ({"precision": "float32"}, 1000),
+        ({"profile": "stock"}, 2500),
+    ):
+        (row,) = standings(service.medians.of, Filters(**filters).pinned(HEADLINE))
+        assert round(row.speed) == speed
 
 
-def test_a_comparison_says_only_what_the_data_show(service):
-    sizes = [
-        result(900, case={"batch_size": 128}),
-        result(status="swapping", case={"batch_size": 256}),
-    ]
-    own = [result(), result(100, device="cpu"), result(50, "vgg16"), result(9, "rps-large"), *sizes]
-    theirs = [
-        result(5000),
-        result(55, "vgg16"),
-        result(workload="rps-large", status="out_of_memory"),
-    ]
-    service.send(envelope("a", own), envelope("b", theirs, workstation()))
-    rows = compare.compare(service.medians.of, Filters(), [MAX, CARD])
-    found = {row.workload: row for row in rows if row.hardware == CARD}
-    verdicts = [found[name].verdict for name in ("cifar10-cnn", "vgg16", "rps-large", "score")]
-    assert verdicts == ["faster", "no clear difference", "out of memory", "no data"]
-    assert found["cifar10-cnn"].ratio_low < 5 < found["cifar10-cnn"].ratio_high
-    assert [round(row.gpu_speedup) for row in rows if row.gpu_speedup] == [10]
-    assert [p.batch_size for p in compare.curves(service.medians.of, CNN, [MAX])] == [64, 128, 256]
-    assert compare.fits(service.medians, CNN, [MAX]) == [compare.Fit(MAX, 64, 128, 256)]
+def invention(sender, names, speed):
+    """One report with many GPUs."""
+    gpus = [{"name": name, "vendor": "other"} for name in names]
+    results = [result(speed) for _ in names]
+    for index, each in enumerate(results):
+        each["case"]["gpu_index"] = index
+    return envelope(sender, results, workstation() | {"gpus": gpus})
 
 
-def test_value_uses_the_newest_price_or_the_visitors_own(service):
-    service.send(envelope("a", [result(watts=50.0)]), envelope("b", [result(5000)], workstation()))
-    listed = prices.parse(
-        b"hardware,price,currency,date,source\n"
-        b"Apple M3 Max,2000,USD,2026-06-01,synthetic\napple m3 max,4000,USD,2025-01-01,synthetic"
-    )
-    card, apple = value.value(service.medians.of, CNN, listed, {CARD: 3000}, "usd", 2500)
-    assert (card.price_source, card.best_within_budget) == (value.TYPED, False)
-    assert (round(apple.speed_per_1000), round(apple.speed_per_watt)) == (500, 20)
-    assert apple.best_within_budget
+def test_one_senders_inventions_displace_nothing_and_hide_no_honest_new_chip(service):
+    service.send(envelope("mac"), envelope("card", [result(5000)], workstation()))
+    service.send(invention("liar", [f"Buy GPUs {number}" for number in range(51)], 200_000))
+    service.send(envelope("first", [result(2000)], mac("Apple M9", 20)))
+    rows = board(service, workload="cifar10-cnn")
+    assert [(row.rank, row.hardware) for row in rows[:2]] == [(1, CARD), (2, MAX)]
+    assert (rows[3].generation, rows[3].established) == ("M9", False)
+    chart = json.dumps(plots.leaderboard(rows, [], CNN))
+    assert ("Apple M9" in chart, len(set(re.findall(r"Buy GPUs \d+", chart)))) == (True, 2)
+
+    service.send(envelope("second", [result(2100)], mac("Apple M9", 20)))
+    assert board(service, workload="cifar10-cnn")[1].generation == "M9"
 
 
-def test_a_slow_report_is_told_its_likely_cause(service):
-    slow = envelope("slow", [result(600, thermal="heavy")])
-    service.send(slow, *(envelope(number) for number in range(4)))
-    (row,) = report.placings(service.medians.of, open_report(slow).report)
-    assert row.standing.startswith("60% of the median of 5 machines like it: slow.")
-    assert "thermal pressure" in row.standing
+def test_one_sender_changes_neither_what_fits_nor_the_note(service):
+    failed = [result(status="out_of_memory")]
+    service.send(*(envelope(n, failed, mac("Apple M1", 8, 8)) for n in range(4)))
+    service.send(envelope("fast", machine=mac("Apple M1", 8, 8)))
+    service.send(envelope("large", failed, mac("Apple M1", 8, 128)))
+    (row,) = board(service)
+    assert (row.speed, row.note) == (None, "out of memory: 4 machines with 8 GB")
 
 
-def test_a_fleet_shows_who_got_slower_after_an_upgrade_and_who_lags(service):
-    for day in range(6):
-        for label, speed in (
-            ("steady", 1000),
-            ("twin", 1010),
-            ("upgraded", 1000 - 300 * (day > 2)),
-        ):
-            system = {"os": "macos", "os_version": "27" if speed == 700 else "26"}
-            fields = {"day": day, "group": LAB, "label": label, "system": system}
-            service.send(envelope(label, [result(speed + day)], **fields))
-    (steady, twin, upgraded), points = fleet.of(service.medians, "Lab")
-    assert [steady.got_slower, steady.lags_twins, twin.got_slower, twin.lags_twins] == [None] * 4
-    assert upgraded.got_slower.startswith("-30% in cifar10-cnn")
-    assert upgraded.lags_twins.startswith("-30% in cifar10-cnn")
-    assert [point.upgrade for point in points if point.upgrade] == ["os_version: 26 → 27"]
+def test_a_note_is_short_whatever_is_reported(service):
+    failed = [result(status="out_of_memory")]
+    service.send(*(envelope(n, failed, mac("Apple M1", 8, 100 + n)) for n in range(40)))
+    assert board(service)[0].note == "out of memory: 40 machines with 100 to 139 GB"
 
 
 def test_a_group_is_joined_only_with_its_secret(service):

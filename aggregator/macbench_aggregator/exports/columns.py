@@ -1,0 +1,124 @@
+"""What each column is called for readers, what it means, and a made-up example of it."""
+
+from typing import NamedTuple
+
+
+class Column(NamedTuple):
+    # `{unit}` stands for the unit of the rows' speed.
+    header: str
+    meaning: str = ""
+    example: object = None
+
+
+_MAC = "Apple M3 Max (40-core GPU, laptop)"
+_RELEASE = "Keras 3.16 on tensorflow 2.19"
+COLUMNS = {
+    "against_others": Column("Against the others"),
+    "also": Column("Also", "The machine's other troubles"),
+    "backend": Column("Back end", "The framework that computed", "tensorflow"),
+    "batch_size": Column("Batch", "Samples in one step; none for the score", 64),
+    "best_within_budget": Column("Best within budget", "The fastest that the budget buys", True),
+    "case": Column("Case", "Workload, device and batch", "vgg16 on gpu, batch 16"),
+    "case_precision": Column("Precision asked for", "Results rank only with the same"),
+    "cause": Column("Likely cause", "What probably lies behind it"),
+    "chip": Column("Chip", "The chip or card", "Apple M3 Max"),
+    "compared_with": Column("Compared with", "The other machines' software", _RELEASE),
+    "cores": Column("Cores", "Of the CPU, or of an Apple GPU", 40),
+    "currency": Column("Currency", "A three-letter code", "USD"),
+    "device": Column("Device", "cpu or gpu", "gpu"),
+    "does_not_fit": Column("Does not fit", "Workloads that ran out of memory", "unet-triangles"),
+    "established": Column("Established", "In our catalogue, or from two senders or more", True),
+    "excluded": Column("Not counted, because", "Why the result is left out of the ranking"),
+    "failed_at_batch": Column("Does not fit at batch", "None if no larger one was tried", 256),
+    "form": Column("Form", "laptop, desktop or virtual", "laptop"),
+    "framework": Column("Software", "The libraries and their releases", _RELEASE),
+    "gain_over": Column("Over", "The nearest earlier chip of the same tier and form"),
+    "gain_percent": Column("Gain (%)", "Over `gain_over`"),
+    "generation": Column("Generation", "Such as M3 or RTX 40", "M3"),
+    "got_slower": Column("Got slower", "Its worst lasting slowdown"),
+    "gpu_cores": Column("GPU cores", "Of an Apple chip", 40),
+    "gpu_speedup": Column("GPU over its CPU", "How many times as fast as its own CPU", 8.0),
+    "hardware": Column("Hardware", "The chip or card, its size and its form", _MAC),
+    "high": Column("High (samples/s)", "The interval's end; with one trial, its spread's", 1020.0),
+    "interval": Column("95% interval"),
+    "lags_twins": Column("Lags its twins", "Its worst case under 90% of its like in the group"),
+    "largest": Column("Largest batch that ran"),
+    "largest_batch": Column("Largest batch that ran", "By most machines' word", 128),
+    "last_report": Column("Latest report", "For /reports/{id}", "…"),
+    "last_reported": Column("Last report (UTC)", "When it last measured", "2026-12-01T02:00:00"),
+    "last_upgrade": Column("Last upgrade", "The latest change of its software"),
+    "low": Column("Low (samples/s)", "The interval's start; with one trial, its spread's", 980.0),
+    "lower_quartile": Column("Lower quartile ({unit})", "Of the machines, in `unit`", 950.0),
+    "machine": Column("Machine", "Its label", "Studio 1"),
+    "machines": Column("Machines", "How many machines the figure rests on", 12),
+    "measured_at": Column(
+        "Measured (UTC)", "By its arrival, if its clock was wrong", "2026-12-01T02:00:00"
+    ),
+    "median": Column("Others' median (samples/s)", "Without this report's machine", 1000.0),
+    "memory_gb": Column("Memory (GB)", "The card's, or else the machine's", 64),
+    "most_for_the_money": Column("Most for the money", "The highest `speed_per_1000`", True),
+    "multiple": Column("Times the baseline", "Its speed over that of `baseline`", 1.0),
+    "name": Column("Hardware"),
+    "note": Column("Note", "What else a reader should know"),
+    "other_release": Column("Release", "The software, unless it is the suite's release"),
+    "peak_memory_bytes": Column("Peak memory (bytes)", "The most that was in use", 2**30),
+    "peak_memory_gb": Column("Peak memory (GB)", "The most that was in use", 1.0),
+    "precision": Column("Precision", "The type of the arithmetic", "float32"),
+    "price": Column("Price", "Of the whole machine, in `currency`", 4000.0),
+    "price_date": Column("Priced on", "None for a price that was typed", "2026-12-01"),
+    "price_source": Column("Price from", "Who listed the price", "a shop"),
+    "problem": Column("What is wrong", "As a sentence", "15% slower in vgg16 on gpu, batch 16"),
+    "profile": Column("Profile", "standard, stock or tuned", "standard"),
+    "provisional": Column("Provisional", "Fewer than three senders", False),
+    "public_key": Column("Key", "The key that signed the report", "…"),
+    "published_unit": Column("Published unit", "As the source gave it", "images_per_s"),
+    "published_value": Column("Published value", "As the source gave it", 1000.0),
+    "quartiles": Column("Middle half"),
+    "rank": Column("#", "Among results of the same kind; none without a figure", 1),
+    "ratio": Column("Times the first", "Its speed over that of the first hardware", 1.0),
+    "ratio_high": Column("Ratio, high", "The end of the ratio's 95% interval"),
+    "ratio_low": Column("Ratio, low", "The start of the ratio's 95% interval"),
+    "received_at": Column("Received", "In UTC", "2026-12-01T12:00:00"),
+    "remark": Column("Note"),
+    "report": Column("Report", "The report that shows it, for /reports/{id}", "…"),
+    "report_id": Column("Report", "For /reports/{id}", "…"),
+    "reports": Column("Reports", "How many are accepted", 30),
+    "results": Column("Results", "How many results the machine's median rests on", 2),
+    "runs": Column("Runs", "Workloads that ran at their own batch size", "vgg16, rps-small"),
+    "samples_per_second": Column("Speed (samples/s)", "Training samples a second", 1000.0),
+    "score_gflops": Column("Score (GFLOP/s)", "In the score's rows alone"),
+    "sequence_length": Column("Tokens a sample", "For a language workload"),
+    "share": Column("Share of the others' median", "1 is the same speed", 1.0),
+    "since": Column("Since", "When it began, in UTC", "2026-12-01T02:00:00"),
+    "source": Column("Source", "Who published it", "a blog"),
+    "speed": Column("Speed ({unit})", "In `unit`", 1000.0),
+    "speed_per_1000": Column("{unit} per 1,000", "Speed for 1,000 of `currency`", 250.0),
+    "speed_per_watt": Column("{unit} per watt", "Speed over `watts`", 20.0),
+    "standing": Column("Standing", "The verdict as a sentence", "100% of the median …: normal."),
+    "status": Column("Status", "ok, or why there is no figure", "ok"),
+    "tensorflow": Column("TensorFlow", "Its version, where the source gave it", "2.15"),
+    "tier": Column("Tier", "Such as Max or GeForce", "Max"),
+    "tokens_per_second": Column("Speed (tokens/s)", "For a language workload"),
+    "trials": Column("Trials", "How many processes measured it", 3),
+    "trouble": Column(
+        "Trouble", "The kind, such as incorrect, failing, slower, silent or held", "slower"
+    ),
+    "unit": Column("Unit", "samples/s, tokens/s, or GFLOP/s for the score", "samples/s"),
+    "upgrade": Column("Upgrade", "What changed since the report before"),
+    "upper_quartile": Column("Upper quartile ({unit})", "Of the machines, in `unit`", 1050.0),
+    "url": Column("Link", "Where it was published", "https://example.org/"),
+    "vendor": Column("Vendor", "Apple, NVIDIA, Intel, AMD or other", "Apple"),
+    "verdict": Column("Verdict", "The conclusion in a few words", "…"),
+    "watts": Column("Power (W)", "Of the card, or of Apple's chip and memory", 50.0),
+    "workload": Column("Workload", "A workload's id, or score", "cifar10-cnn"),
+    "year": Column("Year", "When it was published", 2023),
+}
+
+
+def column(name: str) -> Column:
+    return COLUMNS.get(name) or Column(name.replace("_", " ").capitalize())
+
+
+def header(name: str, unit: str | None = None) -> str:
+    text = column(name).header
+    return text.format(unit=unit) if unit else text.replace(" ({unit})", "").format(unit="Speed")

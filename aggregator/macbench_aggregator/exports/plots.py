@@ -1,0 +1,270 @@
+"""Each page's chart."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, Literal
+
+import altair as alt
+
+from macbench_aggregator.exports import charts
+from macbench_aggregator.exports.charts import INK, PALETTE, Bar, Spec
+from macbench_aggregator.imports.published import Published
+from macbench_aggregator.views import wording
+from macbench_aggregator.views.compare import Comparison, CurvePoint
+from macbench_aggregator.views.filters import Filters
+from macbench_aggregator.views.generations import Generation
+from macbench_aggregator.views.hardware import Machine
+from macbench_aggregator.views.leaderboard import NEW, Standing
+from macbench_aggregator.views.value import Value
+from macbench_shared.analysis.summary import rounded
+from macbench_shared.catalogue.hardware import family_of
+from macbench_shared.contract.report import Report
+
+SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"]
+# What a first screen holds, with a few rows that failed or are new; and what any chart does.
+LEADING_BARS, SIDE_BARS, MAX_BARS = 10, 3, 60
+# The room for the workloads' names beside a plot, and for one line of a legend.
+NAME_PIXELS, LEGEND_PIXELS = 110, 18
+
+
+def leaderboard(rows: Sequence[Standing], others: Sequence[Published], filters: Filters) -> Spec:
+    """Each vendor's fastest, so that neither Apple nor NVIDIA can crowd the other out."""
+    ranked = _fastest_of_each([row for row in rows if row.speed and row.established], LEADING_BARS)
+    new = [row for row in rows if row.speed and not row.established]
+    failed = sorted((row for row in rows if not row.speed), key=lambda row: not row.established)
+    shown = [*ranked, *new[: SIDE_BARS if ranked else LEADING_BARS], *failed[:SIDE_BARS]]
+    bars = [_bar(row, f"{row.rank}. " if row.rank else "", row.note) for row in shown]
+    # Published figures stand in until both Macs and cards have reported.
+    if {row.vendor for row in ranked} >= {"Apple", "NVIDIA"}:
+        others = []
+    others = _fastest_of_each(_one_each(others), max(LEADING_BARS - len(shown), 2 * SIDE_BARS))
+    rest = "The table has the rest." if len(shown) < len(rows) else ""
+    return _speeds(bars, others, filters, f"{_key(shown)} {rest}".strip())
+
+
+def generations(rows: Sequence[Generation], others: Sequence[Published], filters: Filters) -> Spec:
+    new = [row for row in rows if not row.established][:SIDE_BARS]
+    shown = [*[row for row in rows if row.established][:MAX_BARS], *new]
+    base = next((row for row in rows if row.multiple == 1), None)
+    gains = [None if base else row.gain and f"{row.gain} over {row.gain_over}" for row in shown]
+    bars = [_bar(row, "", gain, row.multiple) for row, gain in zip(shown, gains, strict=True)]
+    multiples = f"× is a multiple of {base.hardware}." if base else ""
+    return _speeds(bars, others[:MAX_BARS], filters, f"{_key(shown)} {multiples}".strip())
+
+
+def compared(rows: Sequence[Comparison], others: Sequence[Published], filters: Filters) -> Spec:
+    bars = [
+        Bar(
+            row.hardware,
+            family_of(row.hardware).vendor,
+            row.speed,
+            _caption(row.speed, row.status, row.machines),
+            detail="; ".join(filter(None, [row.software, row.note if row.speed else None])),
+        )
+        for row in rows
+        if row.status != "no_data" or not others
+    ]
+    return _speeds(bars, others, filters, "")
+
+
+def value(
+    rows: Sequence[Value], column: Literal["speed_per_1000", "speed_per_watt"], filters: Filters
+) -> Spec:
+    known = [row for row in rows if getattr(row, column)]
+    known.sort(key=lambda row: (not row.established, -getattr(row, column)))
+    by_watt = column == "speed_per_watt"
+    bars = [
+        Bar(
+            row.hardware,
+            family_of(row.hardware).vendor,
+            getattr(row, column),
+            _caption(getattr(row, column), "ok", row.machines),
+            detail=f"{rounded(row.speed)} {row.unit} for {cost}; {row.software}",
+            doubtful=not row.established,
+        )
+        for row in known[: LEADING_BARS if by_watt else MAX_BARS]
+        for cost in [f"{row.watts:.0f} W" if by_watt else f"{row.price:,.0f} {row.currency}"]
+    ]
+    per = "watt" if by_watt else f"1,000 {known[0].currency}"
+    title = f"Speed for the {'watt' if by_watt else 'money'}: {wording.title(filters.workload)}"
+    return charts.bars(bars, f"{known[0].unit} per {per}", title, wording.setting(filters.pinned()))
+
+
+def ratios(rows: Sequence[Comparison], filters: Filters) -> Spec:
+    """A row without a ratio says why in words, at the left edge."""
+    rows = [row for row in rows if row.status != "no_data"]
+    labels = list(dict.fromkeys(row.label for row in rows))
+    marks = _by_label(labels, NAME_PIXELS)
+    base = charts.data([asdict(row) | {"label": row.label} for row in rows]).encode(
+        y=alt.Y("workload:N", sort=None, title=None).axis(
+            grid=True, tickBand="extent", minExtent=NAME_PIXELS
+        ),
+        yOffset=alt.YOffset("label:N", sort=None),
+        tooltip=["label:N", "workload:N", alt.Tooltip("ratio:Q", format=".2f"), "verdict:N"],
+    )
+    x = alt.X("ratio:Q", scale=alt.Scale(type="log"), title="times the first's speed")
+    point = {"filled": True, "size": 70, "opacity": 1}
+    without = base.transform_filter("!datum.ratio")
+    layers = [
+        base.mark_point(**point).encode(x=x.axis(tickCount=4, format="~g"), **marks),
+        base.mark_rule(color=INK).encode(x="ratio_low:Q", x2="ratio_high:Q"),
+        without.mark_point(**point).encode(x=alt.value(8), **marks),
+        without.mark_text(align="left", color=INK).encode(x=alt.value(18), text="verdict:N"),
+    ]
+    height = (
+        90 + 16 * len(labels) * len({row.workload for row in rows}) + LEGEND_PIXELS * len(labels)
+    )
+    setting = wording.setting(filters.pinned().for_any_workload())
+    notes = "A line is a 95% interval. The scale is logarithmic."
+    return charts.finished(alt.layer(*layers), height, "Every workload", setting, notes)
+
+
+def curves(points: Sequence[CurvePoint], filters: Filters) -> Spec:
+    values = [
+        asdict(point) | {"label": wording.labelled(point.hardware, point.backend, point.framework)}
+        for point in points
+        if point.speed
+    ]
+    labels = list(dict.fromkeys(point["label"] for point in values))
+    marks = _by_label(labels, 0)
+    base = charts.data(values).encode(
+        x=alt.X("batch_size:Q", scale=alt.Scale(type="log", base=2), title="batch size (samples)"),
+        y=alt.Y("speed:Q", title=wording.unit_of(filters.workload)),
+        color=marks["color"],
+        detail="label:N",
+        tooltip=["label:N", "batch_size:Q", "speed:Q", "machines:Q"],
+    )
+    dots = base.mark_point(filled=True, size=70, opacity=1).encode(shape=marks["shape"])
+    title = f"Speed by batch size: {wording.title(filters.workload)}"
+    setting = wording.setting(filters.pinned().but(batch_size=None))
+    return charts.finished(
+        dots + base.mark_line(), 300 + LEGEND_PIXELS * len(labels), title, setting
+    )
+
+
+def spread(machines: Sequence[Machine], name: str, filters: Filters) -> Spec:
+    ordered = sorted(machines, key=lambda machine: machine.memory_gb or 0)
+    values = [asdict(machine) | {"memory": f"{machine.memory_gb or '?'} GB"} for machine in ordered]
+    releases = sorted({machine.framework for machine in machines})
+    legend = alt.Legend(orient="top", direction="vertical", title=None, labelLimit=330)
+    chart = charts.data(values).encode(
+        x=alt.X("speed:Q", title=machines[0].unit, scale=alt.Scale(zero=False)).axis(tickCount=5),
+        y=alt.Y("memory:N", sort=None, title=None),
+        color=alt.Color("framework:N", scale=alt.Scale(range=list(PALETTE)), legend=legend),
+        tooltip=[alt.Tooltip("speed:Q", format=",.3~r"), "results:Q"],
+    )
+    height = (
+        120 + LEGEND_PIXELS * len(releases) + 30 * min(len({m.memory_gb for m in machines}), 10)
+    )
+    title, setting = f"Each dot is one machine: {name}", wording.setting(filters.pinned())
+    return charts.finished(chart.mark_circle(size=90, opacity=0.75), height, title, setting)
+
+
+def step_times(report: Report, place: int, case: str) -> Spec:
+    points = []
+    for number, trial in enumerate(report.results[place].trials, 1):
+        elapsed = 0.0
+        for phase, samples in (("warm-up", trial.warmup), ("measured", trial.samples)):
+            for steps, seconds in samples:
+                elapsed += seconds
+                step = 1000 * seconds / steps
+                points.append({"trial": number, "phase": phase, "at": elapsed, "step": step})
+    scale = alt.Scale(domain=["warm-up", "measured"], range=["#999999", PALETTE[0]])
+    chart = charts.data(points).encode(
+        x=alt.X("at:Q", title="time since the first step (s)"),
+        y=alt.Y("step:Q", title="time a step (ms)"),
+        color=alt.Color("phase:N", scale=scale, legend=alt.Legend(orient="top", title=None)),
+        detail="trial:N",
+        tooltip=["trial:N", "phase:N", alt.Tooltip("step:Q", format=".4~r")],
+    )
+    return charts.finished(chart.mark_line(point=True), 300, f"Step times: {case}")
+
+
+def _one_each(figures: Sequence[Published]) -> list[Published]:
+    """Each chip's fastest figure, in full precision where there is one: most figures are."""
+    halved_last = sorted(figures, key=lambda figure: "16" in (figure.precision or ""))
+    kept = {figure.name: figure for figure in reversed(halved_last)}
+    return [figure for figure in figures if kept[figure.name] is figure]
+
+
+def _fastest_of_each(rows: Sequence[Any], count: int) -> list[Any]:
+    """Vendors take turns until there are enough. The order stays."""
+    turns: Counter[tuple[str, str]] = Counter()
+
+    def turn(row: Standing | Published) -> int:
+        vendor = row.vendor if isinstance(row, Standing) else family_of(row.chip).vendor
+        turns[vendor, row.device] += 1
+        return turns[vendor, row.device]
+
+    picked = set(sorted(rows, key=turn)[:count])
+    return [row for row in rows if row in picked]
+
+
+def _bar(
+    row: Standing | Generation, prefix: str, detail: str | None, multiple: float | None = None
+) -> Bar:
+    release = wording.other_release(row.backend, row.framework)
+    caption = _caption(row.speed, row.status, row.machines) + ("*" if _starred(row) else "")
+    if multiple and row.speed:
+        caption = f"{rounded(multiple, 2)}× · {rounded(row.speed)}{'*' if _starred(row) else ''}"
+    details = [release, None if row.established else NEW, detail]
+    return Bar(
+        prefix + row.hardware + ("" if release else f" · {row.software}"),
+        row.vendor,
+        row.speed,
+        caption,
+        row.lower_quartile,
+        row.upper_quartile,
+        detail="; ".join(filter(None, details)),
+        doubtful=not row.established,
+    )
+
+
+def _starred(row: Standing | Generation) -> bool:
+    return bool(row.speed and row.provisional)
+
+
+def _caption(speed: float | None, status: str, machines: int) -> str:
+    if not speed:
+        return wording.outcome(status)
+    return f"{rounded(speed)} · {wording.count_machines(machines)}"
+
+
+def _key(rows: Sequence[Standing | Generation]) -> str:
+    star = " * Provisional: under three senders." if any(map(_starred, rows)) else ""
+    return f"A bar is the median of machines, its line their middle half.{star}" if rows else ""
+
+
+def _speeds(bars: list[Bar], others: Sequence[Published], filters: Filters, key: str) -> Spec:
+    hollow = [
+        Bar(
+            figure.name,
+            family_of(figure.chip).vendor,
+            figure.samples_per_second,
+            f"{rounded(figure.samples_per_second or 0)} · published",
+            published=True,
+            detail=f"{figure.setting}; {figure.source}",
+        )
+        for figure in others
+    ]
+    if others:
+        key += " Hollow bars were published elsewhere, with other settings, and never rank."
+    axis = f"{wording.unit_of(filters.workload)} (higher is faster)"
+    setting = wording.setting(filters.pinned()) if bars else str(filters.workload)
+    return charts.bars(bars + hollow, axis, wording.title(filters.workload), setting, key.strip())
+
+
+def _by_label(labels: list[str], overhang: int) -> dict[str, Any]:
+    """The colour is the vendor's, as everywhere; the shape tells one vendor's machines apart.
+
+    The legend starts `overhang` pixels left of the plot, so that a phone has room for its names.
+    """
+    place = {"orient": "none", "legendX": -overhang, "legendY": -LEGEND_PIXELS * len(labels) - 8}
+    legend = place | {"direction": "vertical", "title": None, "labelLimit": 330}
+    colours = [charts.VENDORS[family_of(label).vendor] for label in labels]
+    colour, shape = (alt.Scale(domain=labels, range=marks) for marks in (colours, SHAPES))
+    return {
+        "color": alt.Color("label:N", scale=colour, legend=legend),
+        "shape": alt.Shape("label:N", scale=shape, legend=legend),
+    }
