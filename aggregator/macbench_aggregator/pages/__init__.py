@@ -20,6 +20,7 @@ from macbench_aggregator.exports import sheets
 from macbench_aggregator.pages import (
     address,
     compare,
+    estimate,
     fleet,
     generations,
     hardware,
@@ -55,6 +56,7 @@ PAGES = {
     "Compare": compare,
     "Value": value,
     "Generations": generations,
+    "Estimate": estimate,
     "Hardware": hardware,
     "Report": report,
     "Fleet": fleet,
