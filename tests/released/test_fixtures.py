@@ -42,7 +42,7 @@ def test_a_home_folder_keeps_its_settings_key_outbox_tuning_and_unfinished_run(o
     assert [(each.file.stem, each.server) for each in archive.waiting()] == [
         (real.id, owner.server)
     ]
-    unfinished = journal.read()
+    unfinished = journal.read(platforms.current())
     assert unfinished.repeat == 3
     assert archive.history(real.report.public_key)[0] == real
     (remembered,) = (old_home / "tuning").iterdir()

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -11,7 +12,13 @@ from rich.console import RenderableType
 
 from macbench_agent.reports.comparison import Pair, machine_changes
 from macbench_shared import cells
-from macbench_shared.analysis.narrative import case_name, device_name, machine_line, outcome_text
+from macbench_shared.analysis.narrative import (
+    batch_name,
+    case_name,
+    device_name,
+    machine_line,
+    outcome_text,
+)
 from macbench_shared.analysis.summary import samples_per_second
 from macbench_shared.analysis.verdict import MIN_CHANGE
 from macbench_shared.contract.envelope import Signed
@@ -77,7 +84,7 @@ def _cells(pair: Pair) -> list[str]:
     verdict, sides = pair.verdict, row(pair)
     cases = [result.case for result in (pair.before, pair.after) if result]
     devices = dict.fromkeys(device_name(case) for case in cases)
-    batches = dict.fromkeys(str(case.batch_size) for case in cases)
+    batches = dict.fromkeys(batch_name(case) for case in cases)
     return [
         *(pair.case.workload, " → ".join(devices), verdict.verdict, " → ".join(batches)),
         *(sides["before"], sides["after"], f"{verdict.ratio:.3f}" if verdict.ratio else ""),
@@ -86,24 +93,33 @@ def _cells(pair: Pair) -> list[str]:
 
 
 def _remarks(pairs: list[Pair]) -> Iterator[str]:
+    cases = defaultdict(list)
     for pair in pairs:
-        name, verdict = case_name(pair.case), pair.verdict
-        if verdict.verdict == "broken" and pair.after:
-            yield f"{name}: {outcome_text(pair.after)}. {pair.after.detail or ''}".rstrip()
-        elif verdict.repeats_needed:
-            yield f"{name}: --repeat {verdict.repeats_needed} a side should settle it."
-        elif verdict.verdict == "inconclusive" and pair.drift:
-            yield (
-                f"{name}: more repeats would not settle it. It is too near {MIN_CHANGE:.0%}, "
-                f"or within the drift between sittings, about {pair.drift.size:.0%} each."
-            )
-    if any(pair.verdict.verdict == "no verdict" for pair in pairs):
-        yield "No verdict: the two did different work, so the ratio is not the machines' alone."
+        if advice := _advice(pair):
+            cases[advice].append(case_name(pair.case))
+    for advice, (first, *others) in cases.items():
+        yield f"{first} (and {len(others)} more): {advice}" if others else f"{first}: {advice}"
     drifts = [pair.drift for pair in pairs if pair.drift and pair.verdict.low]
     if learnt := max((drift.sittings for drift in drifts), default=0):
         yield f"The intervals allow for drift between sittings, as seen in {learnt} earlier runs."
     elif drifts:
         yield "The intervals allow for an assumed drift between sittings; more runs measure it."
+
+
+def _advice(pair: Pair) -> str | None:
+    verdict = pair.verdict
+    if verdict.verdict == "broken" and pair.after:
+        return f"{outcome_text(pair.after)}. {pair.after.detail or ''}".rstrip()
+    if verdict.verdict == "no verdict" and verdict.ratio:
+        return "the two did different work, so the ratio is not the machines' alone."
+    if verdict.repeats_needed:
+        return f"--repeat {verdict.repeats_needed} a side should settle it."
+    if verdict.verdict == "inconclusive" and pair.drift:
+        return (
+            f"more repeats would not settle it. It is too near {MIN_CHANGE:.0%}, "
+            f"or within the drift between sittings, about {pair.drift.size:.0%} each."
+        )
+    return None
 
 
 def _differences(before: Signed, after: Signed, pairs: list[Pair]) -> list[str]:
@@ -122,4 +138,6 @@ def _differences(before: Signed, after: Signed, pairs: list[Pair]) -> list[str]:
         if line not in everywhere
     ]
     lines = [*everywhere, *own, *machine_changes(before.report, after.report)]
-    return ["What changed:", *lines] if lines else ["The fingerprints and conditions are the same."]
+    same_machine = before.report.public_key == after.report.public_key
+    heading = "What changed:" if same_machine else "What else differs:"
+    return [heading, *lines] if lines else ["The fingerprints and conditions are the same."]

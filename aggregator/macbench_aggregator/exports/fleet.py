@@ -5,22 +5,53 @@ from dataclasses import asdict
 
 import altair as alt
 
-from macbench_aggregator.exports.charts import INK, PALETTE, Spec, data, finished
+from macbench_aggregator.exports.charts import INK, PALETTE, VENDORS, Spec, data, finished
 from macbench_aggregator.views.fleet import FleetPoint
 
+# More lines than this only thicken the grey band, and slow the browser.
+MAX_LINES = 60
+PLOT_PIXELS, LEGEND_ROW_PIXELS = 400, 16
 
-def history(points: Sequence[FleetPoint]) -> Spec:
-    values = [asdict(point) | {"measured_at": f"{point.measured_at:%FT%TZ}"} for point in points]
+
+def history(points: Sequence[FleetPoint], first: Sequence[str] = ()) -> Spec:
+    """One case. The machines in `first` get the colours, and in a large group the rest are grey."""
+    measured = dict.fromkeys(point.machine for point in points)
+    machines = list(dict.fromkeys([*(name for name in first if name in measured), *measured]))
+    drawn = set(machines[:MAX_LINES])
+    few = len(machines) <= len(PALETTE)
+    coloured = [name for name in machines[: len(PALETTE)] if few or name in first]
+    values = [
+        asdict(point)
+        | {"measured_at": f"{point.measured_at:%FT%TZ}", "coloured": point.machine in coloured}
+        for point in points
+        if point.machine in drawn
+    ]
+    speed = alt.Tooltip("samples_per_second:Q", title="samples/s", format=",.4~r")
     base = data(values).encode(
-        x=alt.X("measured_at:T", title="date"),
+        x=alt.X("measured_at:T", title="date (UTC)", scale=alt.Scale(type="utc")).axis(tickCount=6),
         y=alt.Y("samples_per_second:Q", title="samples/s"),
-        tooltip=["machine:N", "measured_at:T", "samples_per_second:Q", "upgrade:N"],
+        detail=["machine:N", "hardware:N"],
+        tooltip=["machine:N", "hardware:N", "measured_at:T", speed, "upgrade:N"],
     )
-    legend = alt.Legend(orient="bottom", columns=3, title=None)
-    colour = alt.Color("machine:N", scale=alt.Scale(range=list(PALETTE)), legend=legend)
-    upgrades = base.transform_filter("datum.upgrade").mark_point(
-        shape="triangle-up", size=160, color=INK, opacity=1
-    )
-    return finished(
-        base.mark_line(point=True).encode(color=colour) + upgrades, 420, "Speed over time"
-    )
+    legend = alt.Legend(orient="top", direction="vertical", title=None, labelLimit=280)
+    scale = alt.Scale(domain=coloured, range=list(PALETTE))
+    grey = {"color": VENDORS["other"], "opacity": 0.45}
+    layers = [
+        base.transform_filter("!datum.coloured").mark_line(
+            strokeWidth=1, point={"size": 10, **grey}, **grey
+        ),
+        base.transform_filter("datum.coloured")
+        .mark_line(point=True)
+        .encode(color=alt.Color("machine:N", scale=scale, legend=legend if coloured else None)),
+        base.transform_filter("datum.upgrade").mark_point(
+            shape="triangle-up", size=160, color=INK, opacity=1
+        ),
+    ]
+    notes = ["A triangle marks the first report after an upgrade."]
+    if not few:
+        notes.append(
+            f"{len(drawn)} of {len(machines):,} machines; those without a colour are grey."
+        )
+    height = PLOT_PIXELS + LEGEND_ROW_PIXELS * len(coloured)
+    # A case's name is made of the catalogue's words and a plug-in's release.
+    return finished(alt.layer(*layers), height, points[0].case, *notes)

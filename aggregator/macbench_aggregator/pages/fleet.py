@@ -1,8 +1,11 @@
-"""Did one of my machines get slower?"""
+"""Which of my machines need attention?"""
+
+import re
 
 import streamlit as st
 
 from macbench_aggregator.exports.fleet import history
+from macbench_aggregator.ingest.admission import Refusal
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
 from macbench_aggregator.views import fleet
@@ -11,26 +14,51 @@ from macbench_aggregator.views.wording import count_machines
 
 def show(service: Service) -> None:
     st.title("Your fleet", anchor=False)
-    group = st.text_input("Group", key="group", bind="query-params", max_chars=64, width=300)
+    group = widgets.typed("Group", "group", max_chars=64, width=300).strip().lower()
     if not group:
-        st.info(
-            "Type your group's name. To found or join one: "
-            "`macbench-agent submit --group NAME --label NAME`, with `MACBENCH_GROUP_SECRET` set."
-        )
+        st.info("Type your group's name.")
+        _how_to_join(service, "NAME")
         return
-    machines, points = fleet.of(service.medians, group)
-    lines = [f"{count_machines(len(machines))}."]
-    lines += [f"{row.machine} got slower: {row.got_slower}" for row in machines if row.got_slower]
-    lines += [
-        f"{row.machine} lags its twins: {row.lags_twins}" for row in machines if row.lags_twins
-    ]
-    st.text("\n".join(lines) if lines[1:] else f"{lines[0]} None is known to be slower.")
-    widgets.table(fleet.FleetMachine, machines, "fleet")
-    if points:
-        st.subheader("Speed over time", anchor=False)
-        cases = sorted({point.case for point in points})
-        case = st.selectbox("Case", cases, key="case", bind="query-params", width=480)
-        st.caption("A triangle marks the first report after an upgrade.")
-        shown = [point for point in points if point.case == case]
-        widgets.chart(history(shown), "history")
-        widgets.table(fleet.FleetPoint, shown, "history")
+    try:
+        found = fleet.of(service.medians, group)
+    except Refusal as refusal:
+        st.warning(str(refusal))
+    else:
+        _attention(found)
+        st.subheader("Machines", anchor=False)
+        widgets.table(fleet.FleetMachine, found.machines, "fleet")
+        if found.cases:
+            _over_time(service, group, found)
+    _how_to_join(service, group if re.fullmatch(r"[a-z0-9][a-z0-9-]*", group) else "NAME")
+
+
+def _attention(found: fleet.Fleet) -> None:
+    troubled, count = sum(bool(row.trouble) for row in found.machines), len(found.machines)
+    if not troubled:
+        widgets.say(f"{count_machines(count)}. Nothing needs attention.")
+        return
+    needs = "needs" if troubled == 1 else "need"
+    widgets.say(f"{troubled:,} of {count_machines(count)} {needs} attention.", style="notice")
+    with st.container(key="attention"):
+        widgets.table(fleet.Attention, found.attention, "attention")
+
+
+def _over_time(service: Service, group: str, found: fleet.Fleet) -> None:
+    st.subheader("Speed over time", anchor=False)
+    slow = [line for line in found.attention if line.trouble in ("slower", "lagging")]
+    case = widgets.choose("Case", "case", found.cases, slow[0].case if slow else None, width=480)
+    if points := fleet.history(service.store, group, case):
+        widgets.chart(history(points, [line.machine for line in slow]), "history")
+        with st.expander("The chart's figures"):
+            widgets.table(fleet.FleetPoint, points, "history")
+
+
+def _how_to_join(service: Service, group: str) -> None:
+    st.subheader("Add a machine", anchor=False)
+    st.write("Run this on it. The first report founds the group; later ones need the same secret.")
+    command = (
+        "MACBENCH_GROUP_SECRET='YOUR SECRET' .venv/bin/macbench-agent submit "
+        f'{widgets.server_flags(service)} --group {group} --label "Studio 1"'
+    )
+    st.code(command, "bash", wrap_lines=True)
+    st.caption("The secret has at least 12 characters. The label is public.")
