@@ -10,7 +10,9 @@ from macbench_aggregator.views.fleet import FleetPoint
 
 # More lines than this only thicken the grey band, and slow the browser.
 MAX_LINES = 60
-PLOT_PIXELS, LEGEND_ROW_PIXELS = 400, 16
+PLOT_PIXELS, LEGEND_ROW_PIXELS = 440, 28
+# Above and below the lines, so that a steady machine's noise does not fill the plot.
+ROOM = 1.2
 
 
 def history(points: Sequence[FleetPoint], first: Sequence[str] = ()) -> Spec:
@@ -27,9 +29,12 @@ def history(points: Sequence[FleetPoint], first: Sequence[str] = ()) -> Spec:
         if point.machine in drawn
     ]
     speed = alt.Tooltip("samples_per_second:Q", title="samples/s", format=",.4~r")
+    rates = [point.samples_per_second for point in points if point.machine in drawn]
+    speeds = alt.Scale(type="log", domain=[min(rates) / ROOM, max(rates) * ROOM], nice=False)
     base = data(values).encode(
         x=alt.X("measured_at:T", title="date (UTC)", scale=alt.Scale(type="utc")).axis(tickCount=6),
-        y=alt.Y("samples_per_second:Q", title="samples/s"),
+        # On this scale a fall of 15% looks the same for a laptop as for a card ten times as fast.
+        y=alt.Y("samples_per_second:Q", title="samples/s (log scale)", scale=speeds),
         detail=["machine:N", "hardware:N"],
         tooltip=["machine:N", "hardware:N", "measured_at:T", speed, "upgrade:N"],
     )
@@ -49,9 +54,9 @@ def history(points: Sequence[FleetPoint], first: Sequence[str] = ()) -> Spec:
     ]
     notes = ["A triangle marks the first report after an upgrade."]
     if not few:
-        notes.append(
-            f"{len(drawn)} of {len(machines):,} machines; those without a colour are grey."
-        )
+        notes.append("Machines that are slow have colours; the others are grey.")
+    if len(drawn) < len(machines):
+        notes.append(f"Shown: {len(drawn)} of {len(machines):,} machines.")
     height = PLOT_PIXELS + LEGEND_ROW_PIXELS * len(coloured)
     # A case's name is made of the catalogue's words and a plug-in's release.
     return finished(alt.layer(*layers), height, points[0].case, *notes)

@@ -78,7 +78,8 @@ def is_current(entry: Entry, timeline: Timeline) -> bool:
 
 def findings(db: Cursor, timeline: Timeline) -> Iterator[Finding]:
     yield from _failures(db, timeline)
-    latest = max((own[-1].measured_at for own in timeline.machines.values()), default=now())
+    lasts = (own[-1] for own in timeline.machines.values())
+    latest = max((last.measured_at for last in lasts if not last.wrong_date), default=now())
     for own in timeline.machines.values():
         found = (_lost_gpu(own), _silent(own, latest), _held(own), _not_counted(own))
         yield from filter(None, (*found, _wrong_clock(own)))
@@ -116,7 +117,7 @@ def _lost_gpu(own: list[Entry]) -> Finding | None:
     if last.gpus and last.measured_at - first.measured_at > GIVEN_UP:
         return None
     lost = f"{good.gpus - last.gpus} of its {good.gpus} GPUs" if last.gpus else "its GPU"
-    cause = _after_upgrade(good, first, f"The driver or the card has failed. {_DOCTOR}")
+    cause = _after_upgrade(good, first, f"The driver may not have loaded. {_DOCTOR}")
     return Finding("lost_gpu", f"Has lost {lost}", cause, first.measured_at, last)
 
 
