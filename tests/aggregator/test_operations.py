@@ -21,7 +21,7 @@ from macbench_aggregator.store import database
 from macbench_shared import paths
 from tests.aggregator.views.test_standings import board
 from tests.programs import Server, operate, printed, wait_for
-from tests.synthetic import crowd, envelope, workstation
+from tests.synthetic import crowd, envelope, payload, result, workstation
 
 HOSTILE = ["=1+1", "<script>alert(1)</script>", "![x](http://127.0.0.1:9/x.png) | b"]
 
@@ -48,6 +48,12 @@ def test_the_api_answers_with_the_stated_codes(server):
         assert (answer.status_code, cause in answer.json()["detail"]) == (status, True), route
     assert server.get("leaderboard", vendor="' OR 1=1 --") == []
     assert "://" not in server.http.get("/api/docs").text
+    measured = [result(), result(1e7, "vgg16")]
+    answer = server.upload(envelope("partly", measured)).json()
+    assert [held["index"] for held in answer["held_results"]] == [1]
+    assert answer["held"].startswith(answer["held_results"][0]["reason"])
+    page = server.get("results", workload="cifar10-cnn", offset=1, limit=5)
+    assert [row["report_id"] for row in page] == [answer["id"]]
 
 
 def test_a_busy_port_and_a_second_server_are_named(server):
@@ -104,7 +110,10 @@ def test_snapshot_backup_and_rebuild_each_give_the_same_standings(server, tmp_pa
 
     server.upload(envelope("later"))
     assert "--force" in server.operate("restore", backup, code=1).stderr
-    saved = server.operate("restore", backup, "--force").stdout.split()[-1].rstrip(".")
+    server.operate("ban", payload("later")["public_key"])
+    said = server.operate("restore", backup, "--force").stdout
+    assert "Carried over from the data that it replaced: 1 ban." in said
+    saved = said.split()[-1].rstrip(".")
     assert json.loads((Path(saved) / "backup.json").read_text())["rows"]["reports"] == 33
     assert server.get("leaderboard") == expected
     assert "32 reports" in server.operate("rebuild").stdout

@@ -21,8 +21,9 @@ from macbench_shared.contract.job import Precision
 from macbench_shared.contract.machine import software_facts
 from macbench_shared.contract.report import Report, Result
 
-# Changes with any code that could change a derived row, so that nobody has to remember to raise it.
-_SOURCES = (Path(__file__), *sorted(Path(macbench_shared.__file__).parent.rglob("*.py")))
+# Changes with the code of the server or of what it shares, so nobody has to remember it.
+_PACKAGES = (Path(__file__).parents[1], Path(macbench_shared.__file__).parent)
+_SOURCES = [file for package in _PACKAGES for file in sorted(package.rglob("*.py"))]
 VERSION = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).hexdigest()
 
 SCORE, UNRANKED = "score", ".unranked"

@@ -2,14 +2,14 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import cachetools
 
 from macbench_aggregator.ranking import fits
-from macbench_aggregator.ranking.derive import PRECISIONS, Series, derive
+from macbench_aggregator.ranking.derive import PRECISIONS, UNRANKED, Series, derive
 from macbench_aggregator.store.database import Cursor, Store, rows_of
 from macbench_shared.contract.report import Report
 
@@ -112,10 +112,16 @@ class Figures:
         return self.series.known or self.sole_sender is None
 
 
-def compute(db: Cursor, workload: str, memory_gb: int | None = None) -> list[Figures]:
-    series = [Series(*row) for row in rows_of(db, "FROM series WHERE workload = ?", workload)]
-    scope = "visible AND workload = $1 AND ($2 IS NULL OR memory_gb = $2)"
-    return _figures(db, series, scope, workload, memory_gb)
+def compute(
+    db: Cursor, workload: str | None, memory_gb: int | None = None, hardware: Collection[str] = ()
+) -> list[Figures]:
+    """Of one workload, or of all that rank; on this hardware, or on any."""
+    kind = f"(workload = $1 OR $1 IS NULL AND workload NOT LIKE '%{UNRANKED}')"
+    series = f"FROM series WHERE {kind} AND (len($2) = 0 OR hardware IN $2)"
+    if not (found := [Series(*row) for row in rows_of(db, series, workload, list(hardware))]):
+        return []
+    scope = f"visible AND series IN (SELECT series {series}) AND ($3 IS NULL OR memory_gb = $3)"
+    return _figures(db, found, scope, workload, list(hardware), memory_gb)
 
 
 def norms(db: Cursor, series: Iterable[int]) -> dict[int, tuple[float, float, float]]:
@@ -139,8 +145,14 @@ class Medians:
 
         self._answer = answer
 
-    def of(self, workload: str, memory_gb: int | None = None) -> list[Figures]:
-        return self.cached((workload, memory_gb), lambda db: compute(db, workload, memory_gb))
+    def of(
+        self, workload: str, memory_gb: int | None = None, hardware: Collection[str] = ()
+    ) -> list[Figures]:
+        """Naming the hardware saves working out the figures of all the rest."""
+        # Whoever asks about some hardware soon asks about its other workloads.
+        scope = (None if hardware else workload, memory_gb, tuple(hardware))
+        found = self.cached(scope, lambda db: compute(db, *scope))
+        return [figures for figures in found if figures.series.workload == workload]
 
     def others(self, report: Report) -> dict[int, Figures]:
         """The figures of a report's series, by their numbers, without its own machine."""

@@ -115,6 +115,14 @@ def test_a_failure_that_most_machines_contradict_is_left_out(service):
     assert (found, only(service).ran) == ([("crashed", 64, 3), ("out_of_memory", 8, 1)], {16: 4})
 
 
+def test_naming_the_hardware_gives_the_same_figures_without_the_rest(service):
+    service.send(envelope("a", [result(), batch(16)], SMALL), envelope("b", [batch(16)]))
+    name = "Apple M1 (8-core GPU, laptop)"
+    [expected] = [f for f in service.medians.of("vgg16") if f.series.hardware == name]
+    assert service.medians.of("vgg16", None, [name]) == [expected]
+    assert service.medians.of("vgg16", 16, [name]) == []
+
+
 def test_a_reports_peers_leave_out_its_own_machine(service):
     own = envelope("own", [result(2600)])
     service.send(own, envelope("own", [result(2700)], day=1), envelope("peer", [result(4000)]))
