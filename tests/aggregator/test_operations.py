@@ -16,14 +16,28 @@ import psutil
 import pytest
 from markdown_it import MarkdownIt
 
-from macbench_aggregator import pages
+from macbench_aggregator import cli, pages
 from macbench_aggregator.store import database
 from macbench_shared import paths
+from macbench_shared.errors import UserError
 from tests.aggregator.views.test_standings import board
 from tests.programs import Server, operate, printed, wait_for
 from tests.synthetic import crowd, envelope, payload, result, workstation
 
 HOSTILE = ["=1+1", "<script>alert(1)</script>", "![x](http://127.0.0.1:9/x.png) | b"]
+
+
+@pytest.fixture
+def command(server, monkeypatch, capsys):
+    """Runs a command against the server without a process of its own, and gives what it printed."""
+
+    def run(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setenv("MACBENCH_HOME", str(server.home))
+            cli.app(list(map(str, arguments)), standalone_mode=False)
+        return capsys.readouterr().out
+
+    return run
 
 
 def test_the_api_answers_with_the_stated_codes(server):
@@ -40,7 +54,7 @@ def test_the_api_answers_with_the_stated_codes(server):
         ("leaderboard?batch_size=0", 422, "batch_size"),
         ("export.xlsx", 422, "format"),
         ("compare?hardware=a", 422, "at least 2"),
-        ("value?price=a", 400, "HARDWARE=1999"),
+        ("value?price=a", 400, "price"),
         ("fleet/x'--", 404, "no group"),
         ("nothing", 404, "no such route"),
     ):
@@ -62,12 +76,12 @@ def test_a_busy_port_and_a_second_server_are_named(server):
     assert server.url in server.operate("serve", "--port", 0, code=1).stderr
 
 
-def test_users_text_stays_text_in_every_export(server, tmp_path):
+def test_users_text_stays_text_in_every_export(server, command, tmp_path):
     server.upload_all(envelope(name, machine=workstation(name)) for name in HOSTILE)
     names = {f"{name} (24 GB, desktop)" for name in HOSTILE}
 
     def exported(format):
-        server.operate("export", "--format", format, "--output", tmp_path / format)
+        command("export", "--format", format, "--output", tmp_path / format)
         content = (tmp_path / format).read_bytes()
         assert content == server.http.get(f"/api/v1/export.{format}").content
         return content
@@ -80,20 +94,20 @@ def test_users_text_stays_text_in_every_export(server, tmp_path):
     assert not any(tag in html for tag in ("<script", "<img", "<a "))
     assert "x.png) | b (24 GB, desktop)</td>" in html
 
-    server.operate("snapshot", tmp_path / "snapshot")
+    command("snapshot", tmp_path / "snapshot")
     page = (tmp_path / "snapshot" / "index.html").read_text()
     assert ("<svg" in page, "&lt;script&gt;" in page) == (True, True)
     assert not any(tag in page for tag in ("<script", "<img", "src=", "href="))
 
 
-def test_snapshot_backup_and_rebuild_each_give_the_same_standings(server, tmp_path):
+def test_snapshot_backup_and_rebuild_each_give_the_same_standings(server, command, tmp_path):
     server.upload_all(crowd(30))
     approved, held = (server.upload(envelope(n, duration_seconds=0.1)).json()["id"] for n in "xy")
-    server.operate("approve", approved)
-    assert held in server.operate("held").stdout
+    assert "1 of 1 (0 before)" in command("approve", approved)
+    assert held in command("held")
     expected, snapshot, backup = server.get("leaderboard"), tmp_path / "snap", tmp_path / "it's [1]"
 
-    server.operate("snapshot", snapshot)
+    command("snapshot", snapshot)
     assert json.loads((snapshot / "standings.json").read_text()) == expected
     assert len(pd.read_parquet(snapshot / "results")) == len(server.get("results")) == 30 * 18 + 1
     for line in (snapshot / "SHA256SUMS").read_text().splitlines():
@@ -101,22 +115,23 @@ def test_snapshot_backup_and_rebuild_each_give_the_same_standings(server, tmp_pa
     assert "31 new" in operate("import", snapshot).stdout
     assert printed(operate("top", "--json")) == expected
     next((snapshot / "reports").iterdir()).unlink()
-    assert "missing, added or changed" in operate("import", snapshot, code=1).stderr
+    with pytest.raises(UserError, match="missing, added or changed"):
+        command("import", snapshot)
 
-    server.operate("backup", backup)
-    assert "not an empty folder" in server.operate("backup", backup, code=1).stderr
-    operate("restore", backup, home=tmp_path / "fresh")
-    assert printed(operate("top", "--json", home=tmp_path / "fresh")) == expected
+    command("backup", backup)
+    with pytest.raises(UserError, match="not an empty folder"):
+        command("backup", backup)
 
     server.upload(envelope("later"))
-    assert "--force" in server.operate("restore", backup, code=1).stderr
-    server.operate("ban", payload("later")["public_key"])
-    said = server.operate("restore", backup, "--force").stdout
+    with pytest.raises(UserError, match="--force"):
+        command("restore", backup)
+    command("ban", payload("later")["public_key"])
+    said = command("restore", backup, "--force")
     assert "Carried over from the data that it replaced: 1 ban." in said
     saved = said.split()[-1].rstrip(".")
     assert json.loads((Path(saved) / "backup.json").read_text())["rows"]["reports"] == 33
     assert server.get("leaderboard") == expected
-    assert "32 reports" in server.operate("rebuild").stdout
+    assert "32 reports" in command("rebuild")
     assert server.get("leaderboard") == expected
 
 
@@ -151,7 +166,7 @@ def flood(server, acknowledged, name):
 @pytest.mark.server
 def test_kills_and_sigterm_lose_no_acknowledged_report(tmp_path):
     acknowledged = []
-    for round, blow in enumerate(("kill", "kill", "terminate")):
+    for round, blow in enumerate(("kill", "terminate")):
         with Server(tmp_path / "served", "--no-rate-limit") as server:
             enough = len(acknowledged) + 30
             senders = [

@@ -5,6 +5,7 @@ import time
 from typing import Annotated, Any
 
 import structlog
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
@@ -94,12 +95,14 @@ UPLOAD_ANSWERS = _problems(
 FETCH_ANSWERS = _problems({404: "Unknown, or hidden", 410: "It was withdrawn"})
 
 ReportId = Annotated[str, Path(max_length=100)]
+# Uploads have threads of their own, so that slow reads cannot take them all.
+_VERIFYING = CapacityLimiter(20)
 
 log = structlog.get_logger()
 
 
 async def receive(service: Service, request: Request, sender: Sender) -> Response:
-    arrival = await run_in_threadpool(prepare, await request.body(), sender)
+    arrival = await to_thread.run_sync(prepare, await request.body(), sender, limiter=_VERIFYING)
     stored = await asyncio.wrap_future(service.writer.submit(arrival))
     result = "known" if not stored.new else "held" if stored.held else "stored"
     service.metrics.uploads.labels(result).inc()
