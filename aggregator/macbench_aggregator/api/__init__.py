@@ -9,7 +9,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
-from macbench_aggregator.api import fleet, operator, reports, views
+from macbench_aggregator.api import estimate, fleet, operator, reports, views
 from macbench_aggregator.ingest.admission import Refusal
 from macbench_aggregator.service import Service
 from macbench_aggregator.store.database import Unavailable, one
@@ -33,7 +33,7 @@ def create(service: Service, **options: Any) -> FastAPI:
         static_url="/api/static",
         **options,
     )
-    for module in (reports, views, fleet, operator):
+    for module in (reports, views, estimate, fleet, operator):
         app.include_router(module.routes(service), prefix="/api/v1")
     for kind in (UserError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _answer)

@@ -2,13 +2,15 @@
 
 import sys
 
-from macbench_aggregator.cli import data, operations
+from macbench_aggregator.cli import data, estimate, fleet, operations
 from macbench_shared import terminal
 
 app = terminal.application("macbench-server", "Keep signed reports, and serve their leaderboard.")
 app.command()(operations.serve)
 app.command()(data.top)
+app.command()(fleet.fleet)
 app.command()(data.export)
+app.command()(estimate.estimate)
 app.command("import")(data.import_reports)
 for command in (
     data.import_published,

@@ -154,13 +154,14 @@ class Medians:
         found = self.cached(scope, lambda db: compute(db, *scope))
         return [figures for figures in found if figures.series.workload == workload]
 
-    def others(self, report: Report) -> dict[int, Figures]:
-        """The figures of a report's series, by their numbers, without its own machine."""
+    def others(self, report: Report, also: Iterable[Series] = ()) -> dict[int, Figures]:
+        """The figures of a report's series and of `also`, by number, without its own machine."""
         derived = derive(report)
-        scope, numbers = "visible AND series IN $1 AND machine != $2", list(derived.series)
+        series = derived.series | {each.series: each for each in also}
+        scope, numbers = "visible AND series IN $1 AND machine != $2", list(series)
         found = self.cached(
             ("others", derived.machine, *numbers),
-            lambda db: _figures(db, derived.series.values(), scope, numbers, derived.machine),
+            lambda db: _figures(db, series.values(), scope, numbers, derived.machine),
         )
         return {figures.series.series: figures for figures in found}
 
