@@ -17,7 +17,9 @@ def machine_line(machine: Machine) -> str:
         parts.append(f"{machine.cpu_cores} CPU cores")
     if machine.memory_bytes:
         parts.append(f"{machine.memory_bytes / GIB:.0f} GB")
-    parts += [f"{gpu.cores} GPU cores" if gpu.cores else gpu.name for gpu in machine.gpus]
+    for gpu in machine.gpus:
+        name = f"{gpu.name} MIG {gpu.mig_profile}" if gpu.mig_profile else gpu.name
+        parts.append(f"{gpu.cores} GPU cores" if gpu.cores else name)
     return ", ".join([*parts, "virtual machine"] if machine.virtual else parts)
 
 

@@ -7,6 +7,8 @@ from macbench_shared.contract.job import FIXED_LOSS_SCALE, STANDARD, Settings
 from macbench_shared.contract.report import Case
 
 _KEEP_MEMORY = "for o in (-4, 0), (-1, -1), (-8, 1): ctypes.CDLL(None).mallopt(*o)  # first"
+# Without it, torch.compile silently leaves a checkpointed block eager.
+_COMPILE_CHECKPOINTS = "torch._dynamo.config.skip_fwd_side_effects_in_bwd_under_checkpoint = True"
 
 
 def changed_settings(settings: Settings) -> str:
@@ -30,6 +32,8 @@ def recipe(case: Case, settings: Settings) -> str:
         autocast = (
             f"with torch.autocast(device, torch.{settings.precision.removeprefix('mixed_')}):"
         )
+        if settings.compiled and settings.checkpointing and "compiled" in switches:
+            lines.insert(0, _COMPILE_CHECKPOINTS)
         return "\n".join([*lines, autocast] if mixed else lines)
     lines.insert(0, f'os.environ["KERAS_BACKEND"] = "{case.backend}"  # before importing Keras')
     options = [f"jit_compile={settings.xla}"] if "xla" in switches else []
