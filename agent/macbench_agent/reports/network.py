@@ -1,11 +1,12 @@
 """One HTTP exchange, bounded in time and size, by the route and trust that this machine has set."""
 
-import asyncio
 import contextlib
 import ipaddress
 import os
 import ssl
+import threading
 import urllib.request
+from concurrent.futures import Future
 
 import httpx
 import truststore
@@ -22,12 +23,24 @@ class Abandoned(httpx.HTTPError):
 
 
 def exchange(request: httpx.Request, seconds: float) -> httpx.Response:
-    """httpx's time-outs are for each read, so only a task that is cancelled can bound the whole."""
+    """httpx's time-outs are for each read, so it runs in a thread that can be left behind."""
     seconds += len(request.content) / SLOWEST_BYTES_PER_SECOND
-    try:
-        return asyncio.run(asyncio.wait_for(_send(request), seconds))
-    except TimeoutError as error:
-        raise Abandoned(f"it had not finished answering after {seconds:.0f} s") from error
+    request.extensions["timeout"] = httpx.Timeout(2 * seconds, connect=CONNECT_SECONDS).as_dict()
+    outcome: Future[httpx.Response] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(_send(client, request))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    # Closing the client breaks the connection of a thread that is still reading.
+    with _client(request.url) as client:
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            return outcome.result(seconds)
+        except TimeoutError as error:
+            raise Abandoned(f"it had not finished answering after {seconds:.0f} s") from error
 
 
 def proxy_for(url: httpx.URL) -> str | None:
@@ -43,23 +56,21 @@ def proxy_for(url: httpx.URL) -> str | None:
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 
-async def _send(request: httpx.Request) -> httpx.Response:
+def _send(client: httpx.Client, request: httpx.Request) -> httpx.Response:
     # A compressed answer could grow a thousandfold after it has been counted.
     request.headers["Accept-Encoding"] = "identity"
-    async with _client(request.url) as client:
-        request.extensions["timeout"] = httpx.Timeout(None, connect=CONNECT_SECONDS).as_dict()
-        answer, body = await client.send(request, stream=True), bytearray()
-        async for chunk in answer.aiter_raw():
-            body += chunk
-            if len(body) > MAX_ANSWER_BYTES:
-                raise Abandoned(f"its answer is over {MAX_ANSWER_BYTES // 2**20} MB")
+    answer, body = client.send(request, stream=True), bytearray()
+    for chunk in answer.iter_raw():
+        body += chunk
+        if len(body) > MAX_ANSWER_BYTES:
+            raise Abandoned(f"its answer is over {MAX_ANSWER_BYTES // 2**20} MB")
     answer.headers.pop("Content-Encoding", None)
     return httpx.Response(
         answer.status_code, headers=answer.headers, content=bytes(body), request=request
     )
 
 
-def _client(url: httpx.URL) -> httpx.AsyncClient:
+def _client(url: httpx.URL) -> httpx.Client:
     trust = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Only on Linux does the system's store take in this file by itself.
     if url.scheme == "https" and (authorities := os.environ.get("SSL_CERT_FILE")):
@@ -68,7 +79,7 @@ def _client(url: httpx.URL) -> httpx.AsyncClient:
         except OSError as error:
             raise Abandoned(f"SSL_CERT_FILE names no readable certificate ({error})") from error
     try:
-        return httpx.AsyncClient(proxy=proxy_for(url), verify=trust, trust_env=False)
+        return httpx.Client(proxy=proxy_for(url), verify=trust, trust_env=False)
     except (ValueError, httpx.InvalidURL) as error:
         raise Abandoned(
             f"{url.scheme}_proxy or all_proxy is not like http://HOST:PORT or socks5h://HOST:PORT"

@@ -45,7 +45,6 @@ def test_a_real_measurement_reaches_the_api_an_export_and_the_page(server, page)
     assert open_report(server.http.get(f"/api/v1/reports/{link[-64:]}").content).id == link[-64:]
 
 
-@pytest.mark.worker
 @pytest.mark.server
 def test_reports_made_while_the_server_was_down_all_arrive_once(home, tmp_path):
     files = [tmp_path / f"{number}.json" for number in range(2)]
@@ -55,17 +54,8 @@ def test_reports_made_while_the_server_was_down_all_arrive_once(home, tmp_path):
         deaf.bind(("127.0.0.1", 0))
         port = deaf.getsockname()[1]
         target = ("--server", f"http://127.0.0.1:{port}")
-        case = (
-            "--workload",
-            "cifar10-tutorial",
-            "--device",
-            "cpu",
-            "--batch-size",
-            4,
-            "--repeat",
-            1,
-        )
-        assert "Cannot reach" in agent("submit", *target, *case, code=4, **hasty()).stderr
+        case = ("--workload", "cifar10-tutorial", "--device", "cpu", "--batch-size", 2**20)
+        assert "Cannot reach" in agent("submit", *target, *case, code=4).stderr
         assert "2 waiting" in agent("upload", *files, *target, code=4).stderr
     assert len(list((home / "outbox").glob("*.json"))) == 3
     with Server(tmp_path / "served", port=port) as server:
