@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from macbench_shared.analysis.hardware import current_names
+from macbench_shared.analysis.hardware import current_names, is_known
 
 # Applied in order to a name in lower case, so that its usual spellings become one.
 _SPELLINGS = {
@@ -40,14 +40,18 @@ class Match:
         return [name for name in self.hardware if not _is_cpu(name)] or self.hardware
 
     @property
+    def doubt(self) -> str | None:
+        """Why the name will not do where exactly one hardware is needed."""
+        if several := self.rivals or (self.forms[1:] and self.forms):
+            return f"{self.typed!r} could be {_listed(several)}. Say which."
+        return None if self.hardware else f"{self.typed!r} matches no hardware that is known here."
+
+    @property
     def notice(self) -> str | None:
-        """What the writer of the name should be told."""
-        if self.rivals:
-            return f"{self.typed!r} could be {_listed(self.rivals)}. Say which."
-        if not self.hardware:
-            return f"{self.typed!r} matches no hardware that is known here."
-        forms = self.forms
-        return f"{self.typed!r} stands for all of {_listed(forms)}." if forms[1:] else None
+        """What to tell its writer where a name may stand for every form of a chip."""
+        if self.forms[1:]:
+            return f"{self.typed!r} stands for all of {_listed(self.forms)}."
+        return self.doubt
 
 
 class Directory:
@@ -68,10 +72,12 @@ class Directory:
         written = words(typed)
         # A Mac's name does not hold its memory, so a size is checked afterwards.
         holders = [self._having.get(word, set()) for word in written if not _SIZE.fullmatch(word)]
-        chips = defaultdict(list)
+        chips: dict[frozenset[str], list[str]] = defaultdict(list)
         for name in sorted(set.intersection(*sorted(holders, key=len)) if holders else ()):
             if _fits(written, name):
                 chips[words(chip_of(name))].append(name)
+        # Anyone can report a chip whose name is closer to what people type than the real one's.
+        chips = {chip: forms for chip, forms in chips.items() if any(map(is_known, forms))} or chips
         if written in chips:
             return Match(typed, chips[written], [])
         if len(chips) > 1:

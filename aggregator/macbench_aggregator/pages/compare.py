@@ -28,12 +28,12 @@ def show(service: Service) -> None:
     )
     offered = set(choices)
     unknown = (listings.directory(medians).find(name) for name in hardware if name not in offered)
-    widgets.say(*filter(None, (match.notice for match in unknown)), style="notice")
+    widgets.say(*filter(None, (match.doubt for match in unknown)), style="notice")
     if len(hardware) < 2:
         st.info("Choose at least two. Where nobody has reported one, published figures stand in.")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        filters = filter_row.choose(service, hardware)
+        filters = filter_row.choose(service, hardware, by_device=False)
     rows = compare.answered(compare.compare(medians.of, filters, hardware))
     own = [row for row in rows if row.workload == filters.workload]
     lacking = {row.hardware for row in own if row.status == "no_data"} if own else hardware

@@ -19,11 +19,13 @@ USUAL = "usual"
 _FAMILY = ("vendor", "generation", "tier")
 
 
-def choose(service: Service, among: Sequence[str] = (), *, by_family: bool = False) -> Filters:
+def choose(
+    service: Service, among: Sequence[str] = (), *, by_device: bool = True, by_family: bool = False
+) -> Filters:
     """Draws them into the open container. They open on what has data for the hardware `among`."""
-    asked = _from_url(() if by_family else _FAMILY)
-    filters = listings.opening(service.medians, asked, among)
-    if st.query_params.get("device") == ALL:
+    ignored = [*(() if by_family else _FAMILY), *(() if by_device else ["device"])]
+    filters = listings.opening(service.medians, _from_url(ignored), among)
+    if not by_device or st.query_params.get("device") == ALL:
         filters = filters.but(device=None)
     known = listings.known_series(service.medians)
     measured = [series for series in known if series.workload == filters.workload]
@@ -35,7 +37,8 @@ def choose(service: Service, among: Sequence[str] = (), *, by_family: bool = Fal
 
     box("Workload", "workload", *MEASURES, width=210)
     with st.popover("Filters"):
-        box("Device", "device", ALL, "gpu", "cpu")
+        if by_device:
+            box("Device", "device", ALL, "gpu", "cpu")
         box("Profile", "profile", *PROFILES)
         st.caption(wording.PROFILES)
         box("Back end", "backend", "best", *BACKENDS)

@@ -15,7 +15,6 @@ def show(service: Service) -> None:
     known = listings.hardware(medians)
     baseline = listings.resolved(medians, st.query_params.get("baseline", "")) or None
     cards = [listings.resolved(medians, card) for card in st.query_params.get_all("card")[:20]]
-    macs = [name for name in known if name.startswith("Apple")]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.selectbox(
             "My chip or card",
@@ -26,7 +25,7 @@ def show(service: Service) -> None:
             width=400,
             **address.tied("baseline", baseline),
         )
-        filters = filter_row.choose(service, [baseline] if baseline else macs)
+        filters = filter_row.choose(service, [baseline] if baseline else listings.macs(medians))
     rows = generations.generations(medians.of, filters, cards, baseline)
     has_macs = any(row.vendor == "Apple" for row in rows)
     others = generations.in_order([] if has_macs else listings.published_beside(medians, filters))

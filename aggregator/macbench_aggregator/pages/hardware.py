@@ -30,9 +30,9 @@ def show(service: Service) -> None:
             **address.tied("name", name if name in known else None),
         )
         if name in known:
-            filters = filter_row.choose(service, [name])
+            filters = filter_row.choose(service, [name], by_device=False)
     if name not in known:
-        notice = asked and listings.directory(medians).find(asked).notice
+        notice = asked and listings.directory(medians).find(asked).doubt
         widgets.say(notice or ("Choose one." if known else "No reports yet."), style="notice")
         return
     widgets.onward(

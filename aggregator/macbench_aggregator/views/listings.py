@@ -64,8 +64,8 @@ def resolved(medians: Medians, name: str) -> str:
 
 def the_one(medians: Medians, name: str) -> str:
     match = directory(medians).find(name)
-    if match.notice:
-        raise UserError(replace(match, hardware=[], rivals=match.rivals or match.forms).notice)
+    if match.doubt:
+        raise UserError(match.doubt)
     return match.forms[0]
 
 
@@ -93,31 +93,38 @@ def choices(medians: Medians) -> list[str]:
 
 
 def opening(medians: Medians, filters: Filters, among: Iterable[str] = ()) -> Filters:
-    """Fills in a workload, device and release that have data, for this hardware if any is named."""
+    """Fills in a workload and device that have data, for this hardware if any is named."""
     wanted = {Choice.read(name).hardware for name in among}
-    loose = filters.but(framework="all") if filters.framework == "suite" else filters
-    pinned = {name: loose.pinned(name) for name in MEASURES if filters.workload in (None, name)}
-    found = [
-        series
+    known = {
+        series: ran
         for series, ran in known_series(medians).items()
-        if (ran or filters.workload) and (not wanted or series.hardware in wanted)
-        if series.workload in pinned and pinned[series.workload].admits(series)
-    ]
-    if current := [series for series in found if filters.admits(series)]:
-        found = current
-    elif found:
-        filters = loose
-    # What a workload covers: the hardware that was named, or else Apple and NVIDIA.
+        if filters.workload in (None, series.workload) and (not wanted or series.hardware in wanted)
+    }
+    pinned = {name: filters.pinned(name) for name in MEASURES}
+    found = [series for series in known if pinned[series.workload].admits(series)]
+    if not found:
+        return _unusual(filters, known) or filters.but(
+            workload=filters.workload or _most_published(medians, filters, wanted),
+            device=filters.device or "gpu",
+        )
+    # What a workload has figures for: the hardware that was named, or else Apple and NVIDIA.
     covers: dict[str, set[str]] = defaultdict(set)
-    for series in found:
+    for series in [series for series in found if known[series]] or found:
         rival = _RIVALS & {family_of(series.chip).vendor} if series.known else set()
         covers[series.workload] |= {series.hardware} if wanted else rival
     preferred = [name for name in (HEADLINE, *MEASURES) if name in covers]
-    workload = max(preferred, key=lambda name: len(covers[name]), default=None)
-    workload = workload or filters.workload or _most_published(medians, filters, wanted)
-    devices = {series.device for series in found if series.workload == workload}
-    device = filters.device or ("cpu" if devices == {"cpu"} else "gpu")
-    return filters.but(workload=workload, device=device)
+    workload = max(preferred, key=lambda name: len(covers[name]))
+    on_gpu = any(series.workload == workload and series.device == "gpu" for series in found)
+    return filters.but(workload=workload, device="gpu" if on_gpu else "cpu")
+
+
+def macs(medians: Medians) -> list[str]:
+    """Those that have reported, or else the chips of those with published figures."""
+    chips = [figure.chip for figure in published_figures(medians, Filters())]
+    apple = (
+        [name for name in each if name.startswith("Apple")] for each in (hardware(medians), chips)
+    )
+    return next(filter(None, apple), [])
 
 
 def newest_prices(medians: Medians, currency: str) -> dict[str, prices.Price]:
@@ -128,7 +135,7 @@ def newest_prices(medians: Medians, currency: str) -> dict[str, prices.Price]:
         dated = sorted(prices.every(db), key=lambda price: price.moment)
         newest = {price.hardware: price for price in dated if price.currency == currency}
         matches = [(prices.priced_by(known, name).hardware, newest[name]) for name in newest]
-        matches.sort(key=lambda pair: (pair[1].hardware.endswith(")"), pair[1].moment))
+        matches.sort(key=lambda m: (m[1].hardware.endswith(")"), -len(m[0]), m[1].moment))
         return {name: price for matched, price in matches for name in matched}
 
     return medians.cached(("prices", currency), query)
@@ -172,6 +179,19 @@ def published_tasks(
     """Figures for models that are not among our workloads."""
     figures = published_figures(medians, filters.for_any_workload())
     return _of_chips([figure for figure in figures if not figure.samples_per_second], among)
+
+
+def _unusual(filters: Filters, known: Iterable[Series]) -> Filters | None:
+    """Where nothing was measured in the usual way, the release and settings of what was."""
+    if "framework" not in filters.model_fields_set:
+        filters = filters.but(framework="all")
+    series = min(
+        filter(filters.admits, known),
+        key=lambda each: (not each.known, MEASURES.index(each.workload), each.profile, each.series),
+        default=None,
+    )
+    own = ("workload", "device", "profile", "batch_size", "sequence_length", "precision")
+    return filters.but(**{name: getattr(series, name) for name in own}) if series else None
 
 
 def _of_chips(figures: list[Published], among: Iterable[str]) -> list[Published]:

@@ -53,6 +53,7 @@ class Placing:
     share: float | None
     verdict: str
     cause: str | None
+    framework: str
     compared_with: str | None
     tokens_per_second: float | None
     sequence_length: int | None
@@ -131,6 +132,7 @@ def placings(medians: Medians, report: Report) -> list[Placing]:
                 share=share,
                 verdict=verdict,
                 cause=cause,
+                framework=series.framework,
                 compared_with=peers.series.framework if peers else None,
                 tokens_per_second=wording.in_unit(series, row.speed) if is_tokens else None,
                 sequence_length=case.sequence_length,
@@ -170,7 +172,9 @@ def _named(rows: list[Placing]) -> str:
 def _typical(rows: list[Placing]) -> str:
     share = median(row.share or 0 for row in rows)
     others = wording.count_machines(max(row.machines for row in rows), "other ")
-    return f"{share:.0%} of the median of {others} with the same hardware."
+    elsewhere = any(row.compared_with != row.framework for row in rows)
+    release = ", on the suite's release" if elsewhere else ""
+    return f"{share:.0%} of the median of {others} with the same hardware{release}."
 
 
 def _verdict(share: float | None) -> str:

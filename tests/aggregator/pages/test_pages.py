@@ -75,6 +75,11 @@ def test_an_empty_server_shows_published_macs_and_cards_and_every_page_opens(ser
     expect(answer(page)).to_contain_text("No other machine")
     go(page, "Leaderboard")
     expect(charts(page)).to_contain_text("Ryzen")
+    go(page, "Generations")
+    expect(charts(page)).to_contain_text("Apple M3 Max")
+    server.upload(envelope("second"))
+    visit(page, f"{server.url}/compare?hardware=Ryzen+9+7950X&hardware=m3max")
+    expect(answer(page)).to_contain_text("no clear difference")
 
 
 def test_a_buyer_chooses_between_a_mac_and_a_card(site, page):

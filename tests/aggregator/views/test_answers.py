@@ -110,7 +110,7 @@ def test_invented_chips_cost_generations_only_their_own_rows(service, monkeypatc
 def test_value_gives_both_answers_from_listed_and_typed_prices(service):
     service.send(envelope("a", [result(watts=50.0)]), envelope("b", [result(5000)], workstation()))
     service.send(envelope("c", [result(400)], mac("Apple M1", 8)))
-    service.send(invention("liar", ["RTX 4090"], 90_000))
+    service.send(invention("liar", ["RTX 4090", "4090"], 90_000))
     prices.add(
         service.store,
         b"hardware,price,currency,date,source\n"
@@ -185,6 +185,10 @@ def test_a_page_opens_on_what_has_data(service):
     assert opens() == ("resnet50-imagenet", "gpu", "suite")
     service.send(envelope("old", [result(9, "vgg16", "cpu")], software=OLD))
     assert opens() == ("vgg16", "cpu", "all")
+    short = market.finetuning(50, sequence_length=32, profile="stock")
+    service.send(envelope("short", [short], workstation(), software=suites_software()))
+    (row,) = hardware.workloads(service.medians, listings.opening(service.medians, Filters()), CARD)
+    assert (row.workload, row.sequence_length, row.profile) == (HEADLINE, 32, "stock")
     service.send(envelope("a", [result(9, "rps-small")], mac("Apple M2", 10)))
     assert opens() == ("rps-small", "gpu", "suite")
     service.send(*market.reports())
