@@ -17,8 +17,8 @@ MIN_MACHINES = 3
 MAX_NOTED = 8
 NEW = "new: one sender so far"
 
-# A workload's figures, perhaps for one size of memory.
-Source = Callable[[str, int | None], list[Figures]]
+# A workload's figures, perhaps for one size of memory, and for the hardware named or else all.
+Source = Callable[[str, int | None, tuple[str, ...]], list[Figures]]
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def chosen(source: Source, filters: Filters, among: Collection[str] = ()) -> lis
     found = [
         _unless_outvoted(figures)
         for workload in ([filters.workload] if filters.workload else MEASURES)
-        for figures in source(workload, filters.memory_gb)
-        if (not among or figures.series.hardware in among) and filters.admits(figures.series)
+        for figures in source(workload, filters.memory_gb, tuple(among))
+        if filters.admits(figures.series)
     ]
     found.sort(
         key=lambda f: (not f.established, -(f.median or 0), f.series.hardware, f.series.framework)

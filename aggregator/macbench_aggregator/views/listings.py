@@ -9,7 +9,7 @@ from macbench_aggregator.imports import names, prices, published
 from macbench_aggregator.imports.published import Published
 from macbench_aggregator.ranking.derive import SCORE, Series
 from macbench_aggregator.ranking.medians import Medians
-from macbench_aggregator.store.database import Cursor
+from macbench_aggregator.store.database import Cursor, rows_of
 from macbench_aggregator.views.compare import Choice
 from macbench_aggregator.views.filters import MAX_MEMORY_GB, MEASURES, Filters
 from macbench_shared.catalogue.backends import BACKENDS
@@ -24,6 +24,11 @@ _SERIES = f"""
 SELECT {", ".join(field.name for field in fields(Series))}, ran FROM series
 JOIN (SELECT series, bool_or(status = 'ok') AS ran FROM results WHERE visible GROUP BY series)
 USING (series) WHERE list_contains(?, workload)
+"""
+_HARDWARE = """
+SELECT DISTINCT hardware, known FROM series
+WHERE list_contains(?, workload) AND series IN (SELECT series FROM results WHERE visible)
+ORDER BY NOT known, hardware
 """
 _SIZES = f"""
 SELECT hardware, memory_gb FROM results JOIN series USING (series)
@@ -46,8 +51,9 @@ def known_series(medians: Medians) -> dict[Series, bool]:
 
 def hardware(medians: Medians) -> list[str]:
     """The catalogue's hardware first."""
-    known = {series.hardware: series.known for series in known_series(medians)}
-    return sorted(known, key=lambda name: (not known[name], name))
+    return medians.cached(
+        "hardware", lambda db: [name for name, _ in rows_of(db, _HARDWARE, list(MEASURES))]
+    )
 
 
 def directory(medians: Medians) -> names.Directory:

@@ -9,7 +9,7 @@ from macbench_aggregator.ingest.admission import Refusal
 from macbench_aggregator.ingest.arrival import unpack
 from macbench_aggregator.ingest.moderation import held_results, is_withdrawn
 from macbench_aggregator.ranking.derive import Series, derive
-from macbench_aggregator.ranking.medians import Figures, Medians
+from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.store.database import Store, first_row, one
 from macbench_aggregator.views import wording
 from macbench_aggregator.views.filters import Filters
@@ -101,11 +101,15 @@ def fetch(store: Store, report_id: str) -> Kept:
 
 def placings(medians: Medians, report: Report) -> list[Placing]:
     """Each result against the other machines with its hardware, never against itself."""
-    derived, others = derive(report), medians.others(report)
+    derived = derive(report)
+    twins = {number: _on_the_suites_release(medians, s) for number, s in derived.series.items()}
+    others = medians.others(report, filter(None, twins.values()))
+    others = {number: figures for number, figures in others.items() if figures.median}
     rows = []
     for result, row in zip(report.results, derived.rows, strict=False):
         case, series, estimate = result.case, derived.series[row.series], speed(result)
-        suite = _on_the_suites_release(medians, series)
+        twin = twins[row.series]
+        suite = others.get(twin.series) if twin else None
         peers = suite or others.get(row.series)
         share = row.speed / peers.median if row.speed and peers and peers.median else None
         verdict = _verdict(share) if row.speed else wording.outcome(result.status)
@@ -183,7 +187,7 @@ def _verdict(share: float | None) -> str:
     return "slow" if share < SLOW_BELOW else "fast" if share > FAST_ABOVE else "normal"
 
 
-def _on_the_suites_release(medians: Medians, series: Series) -> Figures | None:
+def _on_the_suites_release(medians: Medians, series: Series) -> Series | None:
     """For a series on another release, its like on the one that ranks."""
     if series.workload not in WORKLOADS or is_suite_release(series.backend, series.framework):
         return None
@@ -191,7 +195,7 @@ def _on_the_suites_release(medians: Medians, series: Series) -> Figures | None:
     same = same.but(
         sequence_length=series.sequence_length or "usual", precision=series.precision or "usual"
     )
-    return next((f for f in chosen(medians.of, same, [series.hardware]) if f.median), None)
+    return next((f.series for f in chosen(medians.of, same, [series.hardware])), None)
 
 
 def _cause(report: Report, result: Result, other_release: Series | None) -> str:

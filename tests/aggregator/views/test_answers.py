@@ -162,6 +162,7 @@ def test_a_report_is_compared_with_the_others_only(service):
 def test_a_report_on_another_release_stands_against_the_suites(service):
     mine = envelope("mine", [result(700)], software=OLD)
     service.send(mine, envelope("a"), envelope("b", [result(700)], software=OLD))
+    service.send(envelope("mine", [result(500)], day=1))
     row, verdict = placed(service, mine)
     assert "70% of the median of 1 machine like it on the suite's release" in row.standing
     assert "Keras 3.16 on tensorflow 2.16, may be the cause" in verdict

@@ -110,12 +110,11 @@ def test_what_does_not_count_is_shown_with_its_reason(service):
 
 
 def test_only_like_ranks_with_like(service):
-    torch = {"python": "3.12.0", "packages": {"torch": "2.13.0", "keras": "3.16.0"}}
     own = {"python": "3.12.0", "packages": {"tensorflow": "2.19.1", "keras": "3.16.0"}}
     tuned = result(case={"profile": "tuned"}) | {"settings": {"precision": "mixed_float16"}}
     service.send(
         envelope("a", [result(), result(device="cpu"), tuned, result(case={"batch_size": 8})]),
-        envelope("b", [result(3000, case={"backend": "torch"})], software=torch),
+        envelope("b", [result(3000, case={"backend": "torch"})], software=suites_software()),
         envelope("c", software=own | {"other_builds": ["tensorflow"]}),
     )
     assert [(row.rank, row.machines) for row in board(service)] == [(1, 1)] * 5
