@@ -114,6 +114,8 @@ def test_snapshot_backup_and_rebuild_each_give_the_same_standings(server, comman
         assert hashlib.sha256((snapshot / line[66:]).read_bytes()).hexdigest() == line[:64]
     assert "31 new" in operate("import", snapshot).stdout
     assert printed(operate("top", "--json")) == expected
+    copied = printed(operate("export", "--results", "--format", "json"))
+    assert sorted(map(str, copied)) == sorted(map(str, server.get("results")))
     next((snapshot / "reports").iterdir()).unlink()
     with pytest.raises(UserError, match="missing, added or changed"):
         command("import", snapshot)

@@ -6,7 +6,7 @@ from typing import Annotated
 import structlog
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field, Json
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from macbench_aggregator.api.reports import bearer, receive
 from macbench_aggregator.imports import prices, published
@@ -14,7 +14,9 @@ from macbench_aggregator.ingest import moderation, upkeep
 from macbench_aggregator.ingest.admission import Origin, Refusal, Sender, same_secret
 from macbench_aggregator.service import Service
 from macbench_aggregator.store import backups, ledger
-from macbench_shared.contract.record import Detail, Name
+from macbench_shared.contract.record import Detail, Name, first_problem
+
+_ORIGIN = TypeAdapter(Origin)
 
 log = structlog.get_logger()
 
@@ -41,10 +43,16 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/reports")
     async def import_report(
-        request: Request, approved: bool = False, origin: Json[Origin] | None = None
+        request: Request, approved: bool = False, origin: str | None = None
     ) -> Response:
-        sender = Sender(unlimited=True, origin=origin or (Origin() if approved else None))
-        return await receive(service, request, sender)
+        """`origin` is JSON. A report that has one, or is `approved`, is not judged again."""
+        try:
+            settled = _ORIGIN.validate_json(origin or "{}") if origin or approved else None
+        except ValidationError as error:
+            raise Refusal(
+                422, f"The report's origin is not valid: {first_problem(error)}."
+            ) from None
+        return await receive(service, request, Sender(unlimited=True, origin=settled))
 
     @router.post("/published")
     async def import_published(request: Request) -> tuple[int, int, list[str]]:
