@@ -24,8 +24,8 @@ from macbench_shared.contract.report import Report
 SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"]
 # What a first screen holds, with a few rows that failed or are new; and what any chart does.
 LEADING_BARS, SIDE_BARS, MAX_BARS = 10, 3, 60
-# The room for the workloads' names beside a plot, and for one line of a legend.
-NAME_PIXELS, LEGEND_PIXELS = 110, 18
+# One line of a legend.
+LEGEND_PIXELS = 18
 
 
 def leaderboard(rows: Sequence[Standing], others: Sequence[Published], filters: Filters) -> Spec:
@@ -95,10 +95,11 @@ def ratios(rows: Sequence[Comparison], filters: Filters) -> Spec:
     """A row without a ratio says why in words, at the left edge."""
     rows = [row for row in rows if row.status != "no_data"]
     labels = list(dict.fromkeys(row.label for row in rows))
-    marks = _by_label(labels, NAME_PIXELS)
+    marks = _by_label(labels)
+    # With the workloads on the right, the legend has a phone's whole width.
     base = charts.data([asdict(row) | {"label": row.label} for row in rows]).encode(
         y=alt.Y("workload:N", sort=None, title=None).axis(
-            grid=True, tickBand="extent", minExtent=NAME_PIXELS
+            grid=True, tickBand="extent", orient="right"
         ),
         yOffset=alt.YOffset("label:N", sort=None),
         tooltip=["label:N", "workload:N", alt.Tooltip("ratio:Q", format=".2f"), "verdict:N"],
@@ -127,7 +128,7 @@ def curves(points: Sequence[CurvePoint], filters: Filters) -> Spec:
         if point.speed
     ]
     labels = list(dict.fromkeys(point["label"] for point in values))
-    marks = _by_label(labels, 0)
+    marks = _by_label(labels)
     base = charts.data(values).encode(
         x=alt.X("batch_size:Q", scale=alt.Scale(type="log", base=2), title="batch size (samples)"),
         y=alt.Y("speed:Q", title=wording.unit_of(filters.workload)),
@@ -255,13 +256,9 @@ def _speeds(bars: list[Bar], others: Sequence[Published], filters: Filters, key:
     return charts.bars(bars + hollow, axis, wording.title(filters.workload), setting, key.strip())
 
 
-def _by_label(labels: list[str], overhang: int) -> dict[str, Any]:
-    """The colour is the vendor's, as everywhere; the shape tells one vendor's machines apart.
-
-    The legend starts `overhang` pixels left of the plot, so that a phone has room for its names.
-    """
-    place = {"orient": "none", "legendX": -overhang, "legendY": -LEGEND_PIXELS * len(labels) - 8}
-    legend = place | {"direction": "vertical", "title": None, "labelLimit": 330}
+def _by_label(labels: list[str]) -> dict[str, Any]:
+    """The colour is the vendor's, as everywhere; the shape tells one vendor's machines apart."""
+    legend = alt.Legend(orient="top", direction="vertical", title=None, labelLimit=330)
     colours = [charts.VENDORS[family_of(label).vendor] for label in labels]
     colour, shape = (alt.Scale(domain=labels, range=marks) for marks in (colours, SHAPES))
     return {

@@ -74,6 +74,9 @@ def text(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return ("-" if value < 0 else "") + rounded(abs(value))
+    # A year has no thousands mark.
+    if isinstance(value, int) and value >= 10_000:
+        return f"{value:,}"
     if isinstance(value, datetime):
         return f"{value:%F %R}"
     return "" if value is None else str(value)

@@ -2,10 +2,11 @@
 
 import streamlit as st
 
+from macbench_aggregator.exports import sheets
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
 from macbench_shared.catalogue.backends import BACKENDS
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads import WORKLOADS, WorkloadSpec
 
 _RELEASES = ", ".join(f"{spec.title} {spec.release}" for spec in BACKENDS.values())
 METHOD = f"""
@@ -51,10 +52,5 @@ def show(service: Service) -> None:
     st.subheader("How a figure is made", anchor=False)
     st.markdown(METHOD)
     st.subheader("The workloads", anchor=False)
-    lines = ["| Workload | Model | Batch | Unit | In the score |", "|---|---|--:|---|---|"]
-    for spec in WORKLOADS.values():
-        tokens = f" × {spec.sequence_length:,}" if spec.sequence_length else ""
-        model = f"{spec.title}; {spec.parameters:,} parameters"
-        cells = (spec.id, model, f"{spec.batch_size}{tokens}", spec.unit)
-        lines.append(f"| {' | '.join(cells)} | {'yes' if spec.in_score else ''} |")
-    st.markdown("\n".join(lines))
+    shown = ("id", "title", "parameters", "batch_size", "sequence_length", "unit", "in_score")
+    st.html(sheets.as_html(sheets.sheet(WorkloadSpec, list(WORKLOADS.values()), shown)))

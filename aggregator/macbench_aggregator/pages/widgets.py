@@ -25,7 +25,9 @@ ALL = "all"
 MAX_ROWS = 100
 STYLE = """
 [data-testid=stMainBlockContainer] {max-width: 70rem; padding: 1rem 1.2rem 4rem}
-[data-testid=stHeader] {background: none; left: auto; width: 4rem}
+[data-testid=stHeader] {background: none}
+[data-testid=stHeader], [data-testid=stHeader] * {pointer-events: none}
+[data-testid=stHeader] [data-testid=stMainMenu] * {pointer-events: auto}
 .st-key-navigation {padding-right: 2rem}
 [data-testid=stMain] h1 {font-size: 1.8rem; line-height: 1.2; padding: .2rem 0 .6rem; margin: 0}
 [data-testid=stMain] h1 {overflow-wrap: anywhere}

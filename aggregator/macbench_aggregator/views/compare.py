@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from macbench_aggregator.ranking import fits as voted
 from macbench_aggregator.ranking.medians import Figures, Medians
 from macbench_aggregator.views import intervals, wording
 from macbench_aggregator.views.filters import MEASURES, Filters
@@ -88,13 +89,7 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
-class Fit:
-    hardware: str
-    memory_gb: int | None
-    largest_batch: int | None
-    # None when no larger batch was tried.
-    failed_at_batch: int | None
-    machines: int
+class Fit(voted.Fit):
     workload: str
     other_release: str | None
 

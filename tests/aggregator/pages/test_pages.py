@@ -103,6 +103,7 @@ def test_a_buyer_chooses_between_a_mac_and_a_card(site, page):
     expect(answer(page)).to_contain_text(f"{M1} with 8 GB: does not fit.")
     for chart in (charts(page).first, charts(page).nth(1)):
         expect(chart).to_contain_text("does not fit")
+        assert chart.get_by_text(MAX).bounding_box()["y"] >= chart.bounding_box()["y"]
     rows = {row["Hardware"]: row for row in table(page, "Verdict") if row["Workload"] == LARGE}
     assert rows[f"{M1} with 8 GB"]["Verdict"] == "does not fit"
     assert number(rows[f"{M1} with 16 GB"]["Times the first"]) == 335 / tokens(MAX)
