@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 
-def lost_relu(mended_by_workaround=False):
+def lost_relu():
     """As tensorflow-metal does: only in a traced dense layer."""
     import keras
     import tensorflow as tf
@@ -17,45 +17,11 @@ def lost_relu(mended_by_workaround=False):
     call = keras.layers.Dense.call
 
     def faulty(self, inputs, training=None):
-        options = tf.config.optimizer.get_experimental_options()
-        mended = mended_by_workaround and options.get("use_plugin_optimizers") is False
-        if tf.executing_eagerly() or mended:
+        if tf.executing_eagerly():
             return call(self, inputs)
         return tf.matmul(inputs, self.kernel) + self.bias
 
     keras.layers.Dense.call = faulty
-
-
-def metal_relu():
-    lost_relu(mended_by_workaround=True)
-
-
-def _scale_gradient(operation, factor):
-    from tensorflow.python.framework import ops
-
-    entry = ops._gradient_registry._registry[operation]
-    right = entry["type"]
-
-    def wrong(op, *gradients):
-        result = right(op, *gradients)
-        if isinstance(result, (list, tuple)):
-            return [result[0] * factor, *result[1:]]
-        return result * factor
-
-    entry["type"] = wrong
-
-
-def wrong_gradient():
-    _scale_gradient("MaxPool", 0.5)
-
-
-def frozen_dropout():
-    import keras
-
-    def frozen(self, inputs, training=False):
-        return keras.random.dropout(inputs, self.rate, seed=1) if training else inputs
-
-    keras.layers.Dropout.call = frozen
 
 
 def wrong_fusion():

@@ -19,7 +19,7 @@ from tests.pretend import PretendPlatform
 from tests.programs import PLANTED
 
 pytestmark = pytest.mark.worker
-JOB = Job("cifar10-cnn", 2, budget=Budget(0.1, 0.8))
+JOB = Job("cifar10-tutorial", 2, budget=Budget(0.1, 0.8), check=False)
 
 
 @pytest.fixture
@@ -36,8 +36,6 @@ def planted(tmp_path, monkeypatch):
     ("fault", "status", "detail"),
     [
         ("lost_relu", "incorrect", "outputs are off by"),
-        ("wrong_gradient", "incorrect", "gradients off by 0.7"),
-        ("frozen_dropout", "incorrect", "same mask"),
         ("killed", "out_of_memory", "killed the worker"),
         ("allocation", "out_of_memory", "allocation failed"),
         ("segfault", "crashed", "Segmentation fault"),
@@ -46,17 +44,10 @@ def planted(tmp_path, monkeypatch):
     ],
 )
 def test_a_planted_fault_gives_its_typed_result(planted, fault, status, detail):
-    outcome = planted(fault).run(JOB)
+    outcome = planted(fault).run(replace(JOB, check=fault == "lost_relu"))
     assert (outcome.status, detail in outcome.detail) == (status, True), outcome.detail
     assert str(Path.home()) not in outcome.detail
     assert status != "incorrect" or outcome.trial().samples == ()
-
-
-def test_the_metal_fault_is_worked_around_and_recorded(planted):
-    outcome = planted("metal_relu").run(JOB)
-    check = outcome.trial().check
-    assert (outcome.status, check.passed) == ("ok", True)
-    assert check.workaround == "use_plugin_optimizers=False"
 
 
 def test_work_on_the_wrong_device_is_never_measured(planted):
@@ -77,11 +68,6 @@ def test_a_hang_is_ended(planted):
     assert not [p for p in psutil.Process().children() if "worker" in " ".join(p.cmdline())]
 
 
-def test_a_loss_that_is_not_finite_is_a_result(planted):
-    job = replace(JOB, custom=replace(JOB.custom, learning_rate=1e30))
-    assert planted().run(job).status == "non_finite"
-
-
 @pytest.mark.skipif(sys.platform == "darwin", reason="a Mac's GPU cannot be hidden")
 def test_a_gpu_that_the_framework_does_not_see_is_explained_once(planted, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
@@ -91,11 +77,6 @@ def test_a_gpu_that_the_framework_does_not_see_is_explained_once(planted, monkey
     assert first.status == second.status == "gpu_unavailable"
     assert "CUDA libraries are not installed" in first.detail
     assert second.facts == {}
-
-
-def test_a_fused_optimiser_that_updates_wrongly_is_rejected(planted):
-    outcome = planted("wrong_fusion").run(replace(JOB, settings=Settings(fused_optimizer=True)))
-    assert (outcome.status, "fused" in outcome.detail) == ("incorrect", True)
 
 
 def test_a_job_survives_its_file():

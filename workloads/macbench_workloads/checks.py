@@ -1,10 +1,12 @@
-"""Proof that a device computes a model's outputs and gradients rightly.
+"""Proof that a device computes a model's outputs, gradients and updates rightly.
 
-Each tensor is reduced to a sketch (a few fixed elements and its root mean square), which is small
-enough to ship for every workload.
+Outputs and gradients are reduced to sketches (a few fixed elements and the root mean square), which
+are small enough to ship for every workload. Updates need no reference: NumPy repeats them from the
+device's own gradients.
 """
 
 import math
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -13,47 +15,113 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macbench_shared.contract.job import Job
-from macbench_workloads.subject import Observation, Sketches
+from macbench_workloads.subject import Sketches, Subject, Update
 
+OUTPUT_ELEMENTS = 64
+GRADIENT_ELEMENTS = 16
 # Relative errors of outputs and gradients. Right float32 kernels differ by 2e-5 in outputs, and by
 # 0.01 in a gradient where rounding flips a ReLU. A real fault is near 1: see docs/method.md.
 TOLERANCES = {"float32": (0.01, 0.2), "reduced": (0.1, 0.5)}
 # A gradient that is zero in theory (an attention key's bias) is all rounding error, so each is
 # measured against at least this share of the model's median gradient.
 GRADIENT_FLOOR = 0.01
+# Updates are in float32 at any precision, and right ones are off by under 0.001.
+UPDATE_TOLERANCE = 0.02
+
+
+def fractions(elements: int) -> NDArray[Any]:
+    """Multiples of the golden ratio spread evenly, and fall in with no layer's shape."""
+    return np.arange(1, elements + 1) * (math.sqrt(5) - 1) / 2 % 1
 
 
 def places(size: int, elements: int) -> NDArray[np.int32]:
-    """Multiples of the golden ratio spread evenly, and fall in with no layer's shape."""
-    return (np.arange(1, elements + 1) * (math.sqrt(5) - 1) / 2 % 1 * size).astype(np.int32)
+    return (fractions(elements) * size).astype(np.int32)
 
 
-def check(seen: Observation, job: Job) -> dict[str, Any]:
-    """The fields of the report's `Check`."""
+def sketch(values: NDArray[Any], elements: int) -> NDArray[Any]:
+    picked = values.take(places(values.size, elements))
+    return joined(picked, np.mean(np.square(values, dtype=float)))
+
+
+def joined(picked: NDArray[Any], mean_square: Any) -> NDArray[Any]:
+    """Sketches from their parts. The size weighs as much as all the elements together."""
+    size = np.sqrt(np.asarray(mean_square) * picked.shape[-1])
+    return np.asarray(np.concatenate([picked, size[..., None]], axis=-1), np.float32)
+
+
+def reference(job: Job) -> Sketches:
     shipped = resources.files(__package__) / "references" / f"{job.workload}.npz"
     with (Path(job.reference_file) if job.reference_file else shipped).open("rb") as file:
-        expected = dict(np.load(file))
-    errors = compare(seen.sketches, expected)
-    reduced = job.settings.tf32 or job.settings.precision != "float32"
-    limits = TOLERANCES["reduced" if reduced else "float32"]
-    varies = seen.dropout_varies
+        return dict(np.load(file))
+
+
+def tolerances(subject: Subject, job: Job) -> tuple[float, float]:
+    settings = replace(job.settings, **subject.settings())
+    return TOLERANCES["reduced" if settings.tf32 or settings.precision != "float32" else "float32"]
+
+
+def check(subject: Subject, expected: Sketches, job: Job) -> dict[str, Any]:
+    """The fields of the report's `Check`."""
+    seen = subject.observe()
+    outputs, gradients = seen.tolerances or tolerances(subject, job)
+    limits = {"output": outputs, "gradient": gradients, "update": UPDATE_TOLERANCE}
+    errors = {kind: errors_in(seen.sketches, expected, kind) for kind in limits}
+    errors["update"] += map(update_error, seen.updates)
+    worst = {kind: float(np.max(found)) for kind, found in errors.items() if found}
+    within = all(error <= limits[kind] for kind, error in worst.items())
     return {
-        "passed": errors[0] <= limits[0] and errors[1] <= limits[1] and varies is not False,
+        "passed": within and seen.dropout_varies is not False,
         "reference": "cpu" if job.reference_file else "shipped",
-        "output_error": errors[0] if math.isfinite(errors[0]) else None,
-        "gradient_error": errors[1] if math.isfinite(errors[1]) else None,
-        "dropout_varies": varies,
-    }
+        "batch_size": seen.batch_size,
+        "dropout_varies": seen.dropout_varies,
+    } | {f"{kind}_error": error if math.isfinite(error) else None for kind, error in worst.items()}
 
 
-def compare(seen: Sketches, expected: Sketches) -> tuple[float, float]:
-    """The relative error of the outputs, and of the worst variable's gradient."""
-    errors: dict[str, list[float]] = {"outputs": [], "gradients": []}
-    for name, truth in expected.items():
-        if seen[name].shape != truth.shape:
-            return math.inf, math.inf
-        size = np.linalg.norm(truth.astype(float), axis=-1)
-        size = np.maximum(size, max(GRADIENT_FLOOR * float(np.median(size)), 1e-30))
-        distance = np.linalg.norm(seen[name].astype(float) - truth, axis=-1)
-        errors[name.rpartition("_")[2]].append(float(np.max(distance / size)))
-    return float(np.max(errors["outputs"])), float(np.max(errors["gradients"]))
+def fault_in(check: dict[str, Any]) -> str:
+    if check["dropout_varies"] is False:
+        return "Dropout drew the same mask twice."
+
+    def size(name: str) -> str:
+        return "not finite" if check.get(name, 0) is None else f"off by {check.get(name, 0):.2g}"
+
+    return (
+        f"Relative to the reference, outputs are {size('output_error')}, gradients "
+        f"{size('gradient_error')} and the optimiser's updates {size('update_error')}."
+    )
+
+
+def errors_in(seen: Sketches, expected: Sketches, kind: str) -> list[float]:
+    """For each array of that kind, the relative error of its worst sketch."""
+    return [
+        _relative(seen[name].astype(float) - truth, truth)
+        if name in seen and seen[name].shape[-truth.ndim :] == truth.shape
+        else math.inf
+        for name, truth in expected.items()
+        if name.endswith(f"_{kind}s")
+    ]
+
+
+def update_error(update: Update) -> float:
+    """How far the worst variable is from where the rule would have moved it."""
+    rule, before = update.rule, update.before.astype(float)
+    weights, first, second = before, np.zeros_like(before), np.zeros_like(before)
+    for step, gradient in enumerate((each.astype(float) for each in update.gradients), 1):
+        if rule.kind == "sgd":
+            first = rule.momentum * first + gradient
+            direction = gradient + rule.momentum * first if rule.nesterov else first
+        else:
+            first = rule.betas[0] * first + (1 - rule.betas[0]) * gradient
+            second = rule.betas[1] * second + (1 - rule.betas[1]) * gradient**2
+            correction = math.sqrt(1 - rule.betas[1] ** step)
+            epsilon = rule.epsilon if rule.early_epsilon else rule.epsilon * correction
+            direction = first / (1 - rule.betas[0] ** step) * correction / (second**0.5 + epsilon)
+        weights = weights - rule.learning_rate * (direction + rule.weight_decay * weights)
+    # A small update of a large weight is partly lost in rounding, once or twice a step.
+    rounding = 2 * len(update.gradients) * np.spacing(np.abs(update.before))
+    return _relative(np.maximum(np.abs(update.after - weights) - rounding, 0), weights - before)
+
+
+def _relative(difference: NDArray[Any], truth: NDArray[Any]) -> float:
+    size = np.linalg.norm(truth.astype(float), axis=-1)
+    size = np.maximum(size, max(GRADIENT_FLOOR * float(np.median(size)), 1e-30))
+    return float(np.max(np.linalg.norm(difference, axis=-1) / size))

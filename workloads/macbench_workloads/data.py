@@ -32,7 +32,11 @@ def fix_weights(model: Any) -> None:
     bank = random.uniform(-1, 1, _BANK_LENGTH).astype(np.float32)
     for variable in model.weights:
         shape = tuple(variable.shape)
-        if not (spread := _spread(variable.name, shape)):
+        spread = _spread(variable.name, shape)
+        # Devices draw different numbers from one seed, so no weight may keep a random start.
+        if not spread and variable.trainable and np.ptp(variable.numpy()):
+            spread = 0, 0.05
+        if not spread or "float" not in variable.dtype:
             continue
         centre, reach = spread
         start, size = random.randint(_BANK_LENGTH, dtype=np.int32), math.prod(shape)

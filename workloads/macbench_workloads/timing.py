@@ -15,6 +15,9 @@ MIN_SAMPLE_SECONDS = 0.25
 HEADROOM = 1.2
 # One published V100 log needs over 20 steps to settle.
 MIN_WARMUP_STEPS = 30
+# What settles within a few seconds is over after one step this slow, and the step that traced the
+# model was one. So the next is already a sample.
+SLOW_STEP_SECONDS = 3.0
 # Warm-up has settled when the last few samples are no faster than the few before, within this.
 SETTLED_GAIN = 0.02
 SETTLED_WINDOW = 3
@@ -47,16 +50,21 @@ def measure(
             calls = math.ceil(calls * min(HEADROOM * least_seconds / max(seconds, 1e-9), 100))
 
     warmup: list[tuple[int, float]] = []
+    samples: list[tuple[int, float]] = []
     while not _is_warm(warmup, budget):
-        warmup.append(take(MIN_SAMPLE_SECONDS))
-        yield "warmup", *warmup[-1]
+        taken = take(MIN_SAMPLE_SECONDS)
+        if not warmup and taken[1] / taken[0] >= SLOW_STEP_SECONDS and not budget.sustain:
+            samples.append(taken)
+            break
+        warmup.append(taken)
+        yield "warmup", *taken
 
     on_warm()
+    yield from (("sample", *taken) for taken in samples)
     least = MIN_SAMPLE_SECONDS
     if budget.sustain:
         least = max(least, budget.sampling_seconds / MAX_SAMPLES)
         calls = math.ceil(calls * HEADROOM * least / warmup[-1][1])
-    samples: list[tuple[int, float]] = []
     while not _is_enough(samples, budget):
         if budget.rough and _spent(warmup + samples) >= budget.sampling_seconds:
             return

@@ -26,17 +26,11 @@ def main() -> None:
     try:
         _work(job, events, started)
         events.send("done")
-    except TrialFailed as failure:
-        traceback.print_exc()
-        mistake = isinstance(failure, Mistake)
-        events.send("failed", status=failure.status, detail=str(failure), mistake=mistake)
     except Exception as error:
         traceback.print_exc()
-        detail = f"{type(error).__name__}: {error}"
-        if symptom := symptom_in(detail):
-            events.send("failed", status=symptom.status, detail=symptom.detail)
-        else:
-            events.send("failed", status="crashed", detail=detail)
+        failure = error if isinstance(error, TrialFailed) else _understood(error)
+        mistake = isinstance(failure, Mistake)
+        events.send("failed", status=failure.status, detail=str(failure), mistake=mistake)
     sys.stdout.flush()
     sys.stderr.flush()
     # Tearing a framework down takes seconds, and can hang after a device error.
@@ -53,6 +47,12 @@ def _work(job: Job, events: Events, started: float) -> None:
         from macbench_workloads.keras import epochs
 
         epochs.train(job, events, started)
+
+
+def _understood(error: Exception) -> TrialFailed:
+    text = f"{type(error).__name__}: {error}"
+    known = symptom_in(text)
+    return TrialFailed(known.status, known.detail) if known else TrialFailed("crashed", text)
 
 
 def _end_with_agent() -> None:

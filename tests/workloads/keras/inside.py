@@ -1,24 +1,147 @@
-"""Checks that load a framework, so run as a program: `inside.py CHECK BACKEND [ARGUMENT...]`."""
+"""Checks that load a framework, so run as a program: `inside.py FUNCTION JSON_ARGUMENTS`."""
 
+import contextlib
+import gc
 import json
 import math
+import runpy
 import sys
+import tempfile
 from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
 
 from macbench_shared.catalogue.workloads import WORKLOADS
-from macbench_shared.contract.job import Job, Settings
-from macbench_workloads import checks, subject
+from macbench_shared.contract.job import Budget, Custom, Job, Settings
+from macbench_workloads import subject, trial
 
 
-def arithmetic(name, onednn, *workloads):
-    job = Job("vgg16", 1, backend=name, settings=Settings(onednn=onednn == "onednn"))
+class Told(dict):
+    def send(self, event, **fields):
+        self.update(fields)
+
+
+def trials(jobs):
+    return {name: _trial(**fields) for name, fields in jobs.items()}
+
+
+def _trial(workload="cifar10-cnn", batch_size=2, fault=None, timed=False, **fields):
+    fields["settings"] = Settings(**fields.get("settings", {}))
+    fields["custom"] = Custom(**fields.get("custom", {}))
+    job, told = Job(workload, batch_size, budget=Budget(0.1, 0.8), **fields), Told(status="ok")
+    with contextlib.ExitStack() as stack:
+        try:
+            if job.model:
+                folder = stack.enter_context(tempfile.TemporaryDirectory())
+                job = replace(job, reference_file=f"{folder}/reference.npz")
+                trial.write_reference(replace(job, task="reference"))
+            if fault:
+                subject.load(job)
+                stack.enter_context(globals()[fault]())
+            (trial.measure if timed else trial.proven)(job, told, 0)
+        except subject.TrialFailed as failure:
+            told.update(status=failure.status, detail=str(failure))
+    gc.collect()
+    return told
+
+
+def _after(owner, name, change):
+    right = getattr(owner, name)
+    return patch.object(owner, name, lambda self, x, training=None: change(right(self, x)))
+
+
+def _late(x, first):
+    return (np.arange(x.shape[0]) >= first).astype(np.float32)[:, None]
+
+
+def wrong_last_row():
+    import keras
+
+    return _after(keras.layers.Dense, "call", lambda y: y * (1 - _late(y, 15) / 2))
+
+
+def no_gradient_from_late_rows():
+    import keras
+
+    def change(y):
+        return y * (1 - _late(y, 8)) + keras.ops.stop_gradient(y) * _late(y, 8)
+
+    return _after(keras.layers.Dense, "call", change)
+
+
+def einsum_for_dense_layers():
+    import keras
+    import tensorflow as tf
+
+    def call(self, inputs, training=None):
+        return self.activation(tf.einsum("bi,io->bo", inputs, self.kernel.value) + self.bias)
+
+    return patch.object(keras.layers.Dense, "call", call)
+
+
+def frozen_dropout():
+    import keras
+
+    def frozen(self, inputs, training=False):
+        return keras.random.dropout(inputs, self.rate, seed=1) if training else inputs
+
+    return patch.object(keras.layers.Dropout, "call", frozen)
+
+
+def _scaled_update(name, factor):
+    import keras
+
+    kind = getattr(keras.optimizers, name)
+    right = kind.update_step
+
+    def wrong(self, gradient, variable, rate):
+        right(self, gradient, variable, rate * factor(self, variable))
+
+    return patch.object(kind, "update_step", wrong)
+
+
+def long_steps_of_large_weights():
+    return _scaled_update("SGD", lambda _, variable: 1.1 if math.prod(variable.shape) > 1e5 else 1)
+
+
+def adam_wrong_after_its_first_step():
+    import keras
+
+    return _scaled_update(
+        "Adam", lambda self, _: 1 + keras.ops.cast(self.iterations > 0, "float32")
+    )
+
+
+def halved_rmsprop():
+    return _scaled_update("RMSprop", lambda *_: 0.5)
+
+
+def own_models(file, saved, jobs):
+    subject.load(Job("vgg16", 1))
+    runpy.run_path(file)["saved"](saved)
+    return trials(jobs)
+
+
+def traced_steps():
+    """Each workload's size, and the kinds of operation that its step does on arrays of floats."""
     found = {}
-    for workload in workloads or WORKLOADS:
-        job = replace(job, workload=workload)
+    for name, spec in WORKLOADS.items():
+        if spec.suite != "classic":
+            continue
+        job = Job(name, 2)
         built = subject.load(job).build(job)
-        found[workload] = checks.check(built.observe(), job)
-        found[workload] |= {"count": built.parameters, "macs": multiply_accumulates(built.model)}
+        found[name] = {"parameters": built.parameters, "macs": multiply_accumulates(built.model)}
+        graph = built._step._one.get_concrete_function(built._step._batch).graph
+        found[name]["operations"] = sorted(
+            {each.type for each in graph.get_operations() if _on_floats(each)}
+        )
     return found
+
+
+def _on_floats(operation):
+    tensors = (*operation.inputs, *operation.outputs)
+    return any(each.dtype.is_floating and each.shape.rank != 0 for each in tensors)
 
 
 def multiply_accumulates(model):
@@ -38,32 +161,22 @@ def multiply_accumulates(model):
     return total
 
 
-def fusion(name):
-    """Each fused optimiser's error after five steps, relative to the stock one's move."""
-    job = Job("vgg16", 1)
-    backend = subject.load(job)
-    import keras
-    import numpy as np
+def resizing_errors():
+    subject.load(Job("vgg16", 1))
+    import tensorflow as tf
 
-    from macbench_workloads import data, fused
-    from macbench_workloads.keras import models
+    from macbench_workloads.keras.models.bilinear import Bilinear
 
-    tokens, errors = data.batch(replace(WORKLOADS["transformer-lm"], classes=20), 4), {}
-    for workload in {w.optimizer: w for w in WORKLOADS.values()}.values():
-        moves = []
-        for optimizer in (models.optimizer(workload), fused.fuse(models.optimizer(workload))):
-            layers = [keras.layers.Embedding(20, 8), keras.layers.Dense(20)]
-            model = keras.Sequential([keras.Input((256,), dtype="int32"), *layers])
-            data.fix_weights(model)
-            start = np.concatenate([w.ravel() for w in model.get_weights()])
-            model.compile(optimizer, models.loss(WORKLOADS["transformer-lm"]))
-            model.optimizer.build(model.trainable_variables)
-            backend.Step(model, tokens, job).run(5)
-            moves.append(np.concatenate([w.ravel() for w in model.get_weights()]) - start)
-        error = np.linalg.norm(moves[1] - moves[0]) / np.linalg.norm(moves[0])
-        errors[f"{type(optimizer).__name__} {workload.optimizer}"] = float(error)
+    errors = []
+    for side, resized in ((5, 10), (6, 13), (9, 7)):
+        images, upstream = (tf.random.normal((2, n, n, 3), seed=n) for n in (side, resized))
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(images)
+            outputs = Bilinear(resized)(images), tf.image.resize(images, (resized, resized))
+        ours, theirs = (tape.gradient(each, images, upstream) for each in outputs)
+        errors += [float(np.abs(ours - theirs).max()), float(np.abs(np.subtract(*outputs)).max())]
     return errors
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
+    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

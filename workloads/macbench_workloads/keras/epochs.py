@@ -1,5 +1,6 @@
 """Whole epochs with `fit`, with training and validation timed apart."""
 
+import gc
 import math
 import time
 from pathlib import Path
@@ -56,6 +57,7 @@ class Stopwatch(keras.callbacks.Callback):  # type: ignore[misc]
 def train(job: Job, events: Events, started: float) -> None:
     assert job.training
     trial.proven(job, events, started)
+    gc.collect()
     batches, validation = datasets.load(job.spec, job.batch_size, job.training, events)
     # A new model, with Keras's own initial weights in place of the check's.
     model = models.build(job.spec)

@@ -1,48 +1,46 @@
 """The Subject that Keras trains: a workload of the classic suite, or a user's own model."""
 
+import gc
+import math
+from collections import Counter
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, get_args
 
 import keras
 
-from macbench_shared.contract.job import Device, Job
+from macbench_shared.contract.job import Job, Precision
 from macbench_workloads import data
-from macbench_workloads.keras import models, observation, own
-from macbench_workloads.keras.backends import Step
-from macbench_workloads.subject import Observation, TrialFailed
+from macbench_workloads.keras import models, optimizers
+from macbench_workloads.keras.backends import Step, jit_compile
+from macbench_workloads.keras.observation import ROWS, Observer
+from macbench_workloads.subject import Observation, Placement, Subject, TrialFailed
 
 
 class KerasSubject:
-    def __init__(self, job: Job, kind: type[Step], workaround: str | None) -> None:
-        # A user's keras.json could otherwise change the arithmetic.
-        keras.config.set_floatx("float32")
-        keras.config.set_image_data_format("channels_last")
-        keras.config.set_dtype_policy(job.settings.precision)
-        keras.utils.set_random_seed(0)
-        self._job, self._kind, self.workaround = job, kind, workaround
-        parts = own.load(job.model) if job.model else _of_the_suite(job)
-        self.model, self._loss, self._optimizer, self._batch = parts
-        data.fix_weights(self.model)
-        self.parameters: int = self.model.count_params()
+    def __init__(
+        self, job: Job, kind: type[Step], model: Any, batch: Callable[[int, int], Any]
+    ) -> None:
+        """The model is compiled. `batch` makes its data from a size and a seed."""
+        self._job, self._kind, self.model, self._batch = job, kind, model, batch
+        self.workaround = kind.workaround
+        self.parameters = sum(math.prod(weight.shape) for weight in model.weights)
+        data.fix_weights(model)
+        optimizers.prepare(model, job.settings)
 
     def observe(self) -> Observation:
-        batch = self._batch(observation.BATCH_SIZE, 2)
-        return observation.observe(self._kind, self.model, self._loss, batch, self._job)
+        return self._observe(1 if self._job.task == "reference" else self._job.batch_size // ROWS)
+
+    def _observe(self, tiles: int) -> Observation:
+        rows = self._batch(ROWS, 2)
+        seen = Observer(self._kind, self._job).observe(self.model, rows, max(tiles, 1))
+        # The check's batch and graph would otherwise stay on the device while it is timed.
+        gc.collect()
+        return seen
 
     @cached_property
     def _step(self) -> Step:
-        job, optimizer = self._job, self._optimizer
-        if job.settings.fused_optimizer:
-            from macbench_workloads.fused import fuse
-
-            optimizer = fuse(optimizer)
-            error = observation.update_error(self._kind, self._optimizer, optimizer, job)
-            if not error <= observation.UPDATE_TOLERANCE:
-                raise TrialFailed("incorrect", f"The fused optimiser is off by {error:.2g}.")
-        self.model.compile(optimizer, self._loss, jit_compile=False)
-        self.model.optimizer.build(self.model.trainable_variables)
-        batch = self._batch(job.batch_size, 0)
-        return self._kind(self.model, batch, job, job.settings.steps_per_call)
+        return self._kind(self.model, self._batch(self._job.batch_size, 0), self._job)
 
     def step(self, calls: int) -> None:
         self._step.run(calls)
@@ -50,20 +48,40 @@ class KerasSubject:
     def wait(self) -> float:
         return self._step.wait()
 
-    def placement(self) -> Device:
-        return self._step.ran_on()
+    def placement(self) -> Placement:
+        return self._step.placement()
+
+    def settings(self) -> dict[str, Any]:
+        policies = Counter(layer.dtype_policy.name for layer in self.model._flatten_layers())
+        # A mixed model often ends in a float32 layer, and may be one itself.
+        reduced = [name for name, _ in policies.most_common() if name in get_args(Precision)[1:]]
+        optimizer = optimizers.inner(self.model.optimizer)
+        return self._kind.settings(self.model, self._job) | {
+            "precision": reduced[0] if reduced else "float32",
+            "fused_optimizer": type(optimizer).__module__ == "macbench_workloads.fused",
+            "fixed_loss_scale": bool(self.model.optimizer.loss_scale_factor),
+        }
 
     def peak_memory_bytes(self) -> int | None:
         return self._step.peak_memory_bytes() if self._job.device == "gpu" else None
 
 
-def _of_the_suite(job: Job) -> tuple[Any, ...]:
-    workload = job.spec
+def build(job: Job, kind: type[Step]) -> Subject:
+    # A user's keras.json could otherwise change the arithmetic.
+    keras.config.set_floatx("float32")
+    keras.config.set_image_data_format("channels_last")
+    keras.config.set_dtype_policy(job.settings.precision)
+    keras.utils.set_random_seed(0)
+    if job.model:
+        from macbench_workloads.keras import own
+
+        return own.build(job, kind)
     try:
-        model = models.build(workload)
+        model = models.build(job.spec)
     except ValueError as error:
         if not job.custom.image_size:
             raise
         detail = f"{job.workload} cannot take images this small. Raise --image-size."
         raise TrialFailed("crashed", detail) from error
-    return model, models.loss(workload), models.optimizer(workload), partial(data.batch, workload)
+    model.compile(models.optimizer(job.spec), models.loss(job.spec), jit_compile=jit_compile(job))
+    return KerasSubject(job, kind, model, partial(data.batch, job.spec))

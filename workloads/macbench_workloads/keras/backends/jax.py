@@ -1,22 +1,32 @@
-"""Keras on JAX: CPU and CUDA. JAX always compiles with XLA, in either profile."""
+"""Keras on JAX: CPU and CUDA. JAX always compiles with XLA, in every profile."""
 
 import os
 from typing import Any
 
 import jax
 
-from macbench_shared.contract.job import Device, Job
+from macbench_shared.contract.job import Job
 from macbench_workloads.keras import backends
 from macbench_workloads.keras.backends import stateless
-from macbench_workloads.subject import Subject, TrialFailed
+from macbench_workloads.subject import Placement, Subject, TrialFailed
 
 
 class Step(stateless.Step):
-    def compile(self, model: Any, train: Any) -> Any:
+    def _compiled(self, train: Any) -> Any:
         return jax.jit(train, donate_argnums=0)
 
-    def ran_on(self) -> Device:
-        return "cpu" if self._state[0][0].device.platform == "cpu" else "gpu"
+    def placement(self) -> Placement:
+        return Placement("cpu" if self._state[0][0].device.platform == "cpu" else "gpu")
+
+    @staticmethod
+    def settings(model: Any, job: Job) -> dict[str, Any]:
+        found = {"xla": not model.run_eagerly}
+        if job.stock:
+            capability = getattr(jax.devices()[0], "compute_capability", "0.0")
+            able = tuple(map(int, capability.split("."))) >= backends.TF32_FROM
+            asked = jax.config.jax_default_matmul_precision
+            found["tf32"] = able and asked not in ("highest", "float32")
+        return found
 
     def peak_memory_bytes(self) -> int | None:
         peak: int | None = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
@@ -31,6 +41,7 @@ def build(job: Job) -> Subject:
         jax.config.update("jax_platforms", "cpu")
     elif jax.default_backend() == "cpu":
         raise TrialFailed("gpu_unavailable", "JAX sees no GPU.")
-    precision = "tensorfloat32" if job.settings.tf32 else "highest"
-    jax.config.update("jax_default_matmul_precision", precision)
+    if not job.stock:
+        precision = "tensorfloat32" if job.settings.tf32 else "highest"
+        jax.config.update("jax_default_matmul_precision", precision)
     return backends.subject(job, Step)

@@ -1,20 +1,22 @@
 """Keras on MLX: the CPU, and Apple's GPUs."""
 
+import os
 from typing import Any
 
 import mlx.core as mx
 
-from macbench_shared.contract.job import Device, Job
+from macbench_shared.contract.job import Job
 from macbench_workloads.keras import backends
 from macbench_workloads.keras.backends import stateless
-from macbench_workloads.subject import Subject, TrialFailed
+from macbench_workloads.mlx import device
+from macbench_workloads.subject import Placement, Subject
 
 
 class Step(stateless.Step):
-    def compile(self, model: Any, train: Any) -> Any:
+    def _compiled(self, train: Any) -> Any:
         # The trainer's own wrapper of mx.compile, which knows about arrays kept in layers.
-        model.jit_compile = True
-        compiled = model._compile_step(train)
+        self._model.jit_compile = True
+        compiled = self._model._compile_step(train)
 
         def evaluated(state: Any, batch: Any) -> Any:
             # MLX computes nothing until asked; `fit` too asks at every step.
@@ -23,16 +25,19 @@ class Step(stateless.Step):
 
         return evaluated
 
-    def ran_on(self) -> Device:
-        """Memory is unified, so arrays have no device. Operations use the default, or raise."""
-        return "gpu" if mx.default_device() == mx.gpu else "cpu"
+    def placement(self) -> Placement:
+        return Placement(device.in_use())
 
-    def peak_memory_bytes(self) -> int:
-        return int(mx.get_peak_memory())
+    @staticmethod
+    def settings(model: Any, job: Job) -> dict[str, Any]:
+        # MLX allows it unless told otherwise. Only the M5 and later have it.
+        return {"tf32": job.device == "gpu" and os.environ.get("MLX_ENABLE_TF32") != "0"}
+
+    def peak_memory_bytes(self) -> int | None:
+        return device.peak_memory_bytes()
 
 
 def build(job: Job) -> Subject:
-    if job.device == "gpu" and not mx.metal.is_available():
-        raise TrialFailed("gpu_unavailable", "MLX sees no GPU.")
-    mx.set_default_device(mx.gpu if job.device == "gpu" else mx.cpu)
+    device.choose(job)
+    mx.random.seed(0)
     return backends.subject(job, Step)

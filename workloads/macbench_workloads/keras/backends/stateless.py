@@ -1,23 +1,24 @@
 """The step of the back ends whose `train_step` takes its state and returns the next."""
 
+from abc import abstractmethod
 from typing import Any
 
-from macbench_shared.contract.job import Job
-from macbench_workloads.data import Batch
+from macbench_workloads.keras import backends
 
 
-class Step:
-    compile: Any
+class Step(backends.Step):
+    @abstractmethod
+    def _compiled(self, train: Any) -> Any: ...
 
-    def __init__(self, model: Any, batch: Batch, job: Job, steps_per_call: int = 1) -> None:
+    def _prepare(self, batch: Any) -> None:
         from keras import ops, tree
 
         def train(state: Any, batch: Any) -> tuple[Any, Any]:
-            for _ in range(steps_per_call):
+            for _ in range(self._steps_per_call):
                 logs, state = model.train_step(state, batch)
-            return logs["loss"], state
+            return self._results(logs), state
 
-        self._batch = tree.map_structure(ops.convert_to_tensor, batch)
+        model, self._batch = self._model, tree.map_structure(ops.convert_to_tensor, batch)
         # What `fit` does first: it makes the variables of the loss and the metrics.
         model._symbolic_build(data_batch=self._batch)
         self._groups = (
@@ -27,16 +28,19 @@ class Step:
             model.metrics_variables,
         )
         self._state = tuple([variable.value for variable in group] for group in self._groups)
-        # A reference is computed eagerly, where no compiler can touch it.
-        self._call = train if job.task == "reference" else self.compile(model, train)
-        self._loss: Any = None
+        self._function = train if self._eager else self._compiled(train)
 
-    def run(self, calls: int) -> None:
-        for _ in range(calls):
-            self._loss, self._state = self._call(self._state, self._batch)
+    def _call(self) -> Any:
+        results, self._state = self._function(self._state, self._batch)
+        return results
 
-    def wait(self) -> float:
-        return float(self._loss.item() + 0 * self._state[0][0].reshape(-1)[0].item())
+    def _first_weight(self) -> Any:
+        return self._state[0][0].reshape(-1)[0]
+
+    def _reset_metrics(self) -> None:
+        from keras import ops
+
+        self._state = (*self._state[:-1], [ops.zeros_like(value) for value in self._state[-1]])
 
     def finish(self) -> None:
         for group, values in zip(self._groups, self._state, strict=True):

@@ -3,7 +3,7 @@
 from typing import Any
 
 import keras
-from keras import layers
+from keras import layers, ops
 
 from macbench_shared.catalogue.workloads import WorkloadSpec
 
@@ -20,14 +20,28 @@ class Positions(layers.Layer):  # type: ignore[misc]
         return tokens + self.table
 
 
+def _attend(attention: Any, x: Any) -> Any:
+    if keras.backend.backend() != "tensorflow":
+        return attention(x, x, use_causal_mask=True)
+    # Asking for the scores has Keras use MatMul, in place of the Einsum that Metal lacks.
+    return attention(x, x, use_causal_mask=True, return_attention_scores=True)[0]
+
+
+def _gelu(x: Any) -> Any:
+    if keras.backend.backend() != "tensorflow":
+        return keras.activations.gelu(x)
+    # TensorFlow's own is written with Erfc, which Metal lacks.
+    return 0.5 * x * (1 + ops.erf(x * 0.5**0.5))
+
+
 def build(workload: WorkloadSpec) -> Any:
     tokens = keras.Input(workload.input_shape, dtype="int32")
     x = Positions()(layers.Embedding(workload.classes, WIDTH)(tokens))
     for _ in range(BLOCKS):
         normal = layers.LayerNormalization()(x)
         attention = layers.MultiHeadAttention(HEADS, WIDTH // HEADS)
-        x = x + attention(normal, normal, use_causal_mask=True)
-        hidden = layers.Dense(4 * WIDTH, activation="gelu")(layers.LayerNormalization()(x))
+        x = x + _attend(attention, normal)
+        hidden = layers.Dense(4 * WIDTH, activation=_gelu)(layers.LayerNormalization()(x))
         x = x + layers.Dense(WIDTH)(hidden)
     x = layers.LayerNormalization()(x)
     return keras.Model(tokens, layers.Dense(workload.classes, use_bias=False)(x))

@@ -6,6 +6,7 @@ import keras
 from keras import layers, ops
 
 from macbench_shared.catalogue.workloads import WorkloadSpec
+from macbench_workloads.keras.models.bilinear import Bilinear
 
 _IMAGE_AXES = (1, 2, 3)
 _EPSILON = 1e-7
@@ -27,7 +28,7 @@ def build(workload: WorkloadSpec) -> Any:
         x = _normalise(layers.SeparableConv2D(filters, 5, use_bias=False)(x), 0.25)
     for filters in (512, 384, 160, 56, 24, 24):
         # Twice the size, at 512 pixels; at other sizes the unpadded layers call for another factor.
-        x = layers.Resizing(*skips[-1].shape[1:3], interpolation="bilinear")(x)
+        x = Bilinear(skips[-1].shape[1])(x)
         x = layers.Conv2DTranspose(filters, 3, padding="same", use_bias=False)(x)
         x = layers.Concatenate()([_normalise(x, 0.25), skips.pop()])
     x = _normalise(layers.Conv2D(32, 3, use_bias=False)(x))
