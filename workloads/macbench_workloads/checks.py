@@ -35,7 +35,7 @@ def fractions(elements: int) -> NDArray[Any]:
 
 
 def places(size: int, elements: int) -> NDArray[np.int32]:
-    return (fractions(elements) * size).astype(np.int32)
+    return np.asarray(fractions(elements) * size, np.int32)
 
 
 def sketch(values: NDArray[Any], elements: int) -> NDArray[Any]:

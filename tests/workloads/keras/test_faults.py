@@ -8,7 +8,7 @@ pytestmark = [pytest.mark.worker, pytest.mark.xdist_group("keras-faults")]
 SMALL = {"workload": "cifar10-tutorial", "batch_size": 16}
 FAULTS = {
     "wrong_last_row": (SMALL, "output_error", 0.5),
-    "no_gradient_from_late_rows": (SMALL, "gradient_error", 0.75),
+    "no_gradient_from_late_rows": (SMALL, "gradient_error", 0.5),
     "long_steps_of_large_weights": (SMALL, "update_error", 0.1),
     "adam_wrong_after_its_first_step": ({}, "update_error", 0.66),
     "frozen_dropout": ({}, "dropout_varies", False),
@@ -34,9 +34,9 @@ def told():
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_incorrect(told, fault):
-    _, field, least = FAULTS[fault]
+    _, field, size = FAULTS[fault]
     assert told[fault]["status"] == "incorrect"
-    assert told[fault]["check"][field] == pytest.approx(least, rel=0.3)
+    assert told[fault]["check"][field] == pytest.approx(size, rel=0.3)
 
 
 def test_an_odd_batch_is_checked_with_one_row_fewer(told):

@@ -103,8 +103,10 @@ def build(job: Job) -> Subject:
     if not job.stock:
         tf.config.experimental.enable_tensor_float_32_execution(job.settings.tf32)
         tf.config.optimizer.set_jit(False)
-        tf.config.threading.set_intra_op_parallelism_threads(job.settings.intra_op_threads or 0)
-        tf.config.threading.set_inter_op_parallelism_threads(job.settings.inter_op_threads or 0)
+    if threads := job.settings.intra_op_threads:
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+    if threads := job.settings.inter_op_threads:
+        tf.config.threading.set_inter_op_parallelism_threads(threads)
     if job.workaround:
         tf.config.optimizer.set_experimental_options(RELU_REMEDY)
     return backends.subject(job, Step)
