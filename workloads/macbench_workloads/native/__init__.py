@@ -1,0 +1,1 @@
+"""What the native PyTorch and MLX subjects share. It knows no framework."""

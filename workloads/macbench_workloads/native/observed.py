@@ -1,0 +1,55 @@
+"""Turns what one native training step left behind into the check's observation."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from macbench_shared.contract.job import Job
+from macbench_workloads import checks
+from macbench_workloads.subject import Observation, Rule, Update
+
+# Gives a tensor's elements at some places, and its mean square.
+Reader = Callable[[Any, list[int]], tuple[list[float], float]]
+
+
+def adamw(learning_rate: float) -> Rule:
+    """With PyTorch's defaults, on both back ends."""
+    return Rule(learning_rate, betas=(0.9, 0.999), epsilon=1e-8, weight_decay=0.01)
+
+
+def output_places(outputs: Any) -> list[int]:
+    return [int(place) for place in checks.places(outputs.shape[1], checks.OUTPUT_ELEMENTS)]
+
+
+def sketches(tensors: Sequence[Any], read: Reader) -> NDArray[Any]:
+    """A row for each tensor, which stays on its device."""
+    picked, mean_squares = zip(
+        *(
+            read(tensor, checks.places(math.prod(tensor.shape), checks.GRADIENT_ELEMENTS).tolist())
+            for tensor in tensors
+        ),
+        strict=True,
+    )
+    return checks.joined(np.array(picked), mean_squares)
+
+
+def observation(
+    job: Job,
+    rule: Rule,
+    outputs: NDArray[Any],
+    gradients: NDArray[Any],
+    weights: tuple[NDArray[Any], NDArray[Any]] | None,
+) -> Observation:
+    """`outputs` has a row for each copy of the checked example. `weights`: before, and after."""
+    updates = []
+    if weights:
+        before, after = weights
+        updates.append(Update(rule, before[:, :-1], [gradients[:, :-1]], after[:, :-1]))
+    seen = {
+        "model_outputs": outputs[0] if job.task == "reference" else outputs,
+        "model_gradients": gradients,
+    }
+    return Observation(seen, job.batch_size, tuple(updates))
