@@ -24,13 +24,13 @@ BROWSE := @echo; echo "To open it in a browser, run 'make serve' and go to http:
 
 run: install
 	$(BIN)/macbench-agent submit --quick --server ""
-	$(BIN)/macbench-server top --framework all
+	$(BIN)/macbench-server top
 	$(BROWSE)
 
 run-language: base
 	$(INSTALL) language
 	$(BIN)/macbench-agent submit --suite language --quick --server ""
-	$(BIN)/macbench-server top --workload smollm2-135m-lora --framework all
+	$(BIN)/macbench-server top --workload smollm2-135m-lora
 	$(BROWSE)
 
 serve: base

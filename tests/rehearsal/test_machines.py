@@ -1,0 +1,203 @@
+"""Pretend machines go through the real `submit`, workers, server and leaderboard.
+
+All figures here are synthetic. `make rehearse` shows what each machine's owner would read.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from macbench_agent.machine.interpreter import OTHER_ENVIRONMENTS
+from macbench_shared.contract.envelope import read_report
+from macbench_shared.contract.report import Report
+from tests.programs import Server, environment
+from tests.rehearsal.machines import FOOTPRINT_BYTES
+from tests.stand_in import variables_of_stand_in
+
+pytestmark = [pytest.mark.worker, pytest.mark.server, pytest.mark.xdist_group("rehearsal")]
+HERE = Path(__file__).parent
+TINY = ("--workload", "cifar10-tutorial", "--batch-size", "2")
+ON_GPU = (*TINY, "--device", "gpu", "--profile", "standard")
+needs_torch = pytest.mark.skipif(
+    not (OTHER_ENVIRONMENTS / "torch/ready").exists() and not os.environ.get("CI"),
+    reason="needs `make torch`",
+)
+
+
+@pytest.fixture(scope="module")
+def board(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("board"), "--rehearsal", "--no-rate-limit") as running:
+        yield running
+        print(f"\nThe synthetic leaderboard:\n{running.operate('top').stdout}")
+
+
+@pytest.fixture(scope="module")
+def metal():
+    """The stand-in's variables, or none where it cannot be had."""
+    shared = os.environ.get("MACBENCH_TEST_SHARED")
+    able = shared and sys.platform == "linux" and shutil.which("g++")
+    return variables_of_stand_in(Path(shared)) if able else {}
+
+
+@dataclass
+class Seen:
+    said: str
+    report: Report | None
+    # The last worker's environment.
+    variables: dict
+
+    @property
+    def trial(self):
+        return self.report.results[0].trials[0]
+
+
+@pytest.fixture
+def submit(board, tmp_path):
+    def run(machine, *arguments, code=0, **variables):
+        output, worker_file = tmp_path / "report", tmp_path / "worker"
+        for file in (output, worker_file):
+            file.unlink(missing_ok=True)
+        path = [str(HERE / "inside"), variables.pop("PYTHONPATH", "")]
+        variables |= {"PYTHONPATH": os.pathsep.join(filter(None, path))}
+        variables = environment(PLANTED_WORKER_FILE=worker_file, **variables)
+        command = [sys.executable, "-m", "tests.rehearsal.machines", machine, "submit", *arguments]
+        ended = subprocess.run(
+            [*command, "--repeat", "1", "--server", board.url, "--output", output],
+            cwd=HERE.parents[1],
+            env=variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=900,
+        )
+        print(f"\n--- {machine}, a pretend machine ---\n{ended.stdout}")
+        assert (ended.returncode, "Traceback" in ended.stdout) == (code, False)
+        report = read_report(output).report if output.exists() else None
+        assert report is None or report.synthetic
+        given = json.loads(worker_file.read_text()) if worker_file.exists() else {}
+        return Seen(ended.stdout, report, given)
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def all_cards_visible(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+def ranked(board, hardware, **filters):
+    """The back ends on which the leaderboard gives this hardware a speed."""
+    rows = board.get("leaderboard", workload="cifar10-tutorial", batch_size=2, **filters)
+    return [row["backend"] for row in rows if row["hardware"] == hardware and row["speed"]]
+
+
+def test_an_m1_air_on_battery_is_warned_measured_and_not_ranked(submit, board, metal):
+    seen = submit("m1-air", *ON_GPU, PLANTED_POWER_CRASH=1, **metal)
+    assert "on battery, so the results will not be ranked" in seen.said
+    assert (seen.report.results[0].status, seen.trial.conditions.watts) == ("ok", None)
+    assert seen.trial.peak_memory_bytes == FOOTPRINT_BYTES
+    assert ranked(board, "Apple M1 (7-core GPU, laptop)") == []
+
+
+@needs_torch
+def test_an_8_gb_mac_fine_tunes_what_fits_and_is_told_what_the_rest_needs(submit):
+    models = ("--workload", "smollm2-135m-lora,qwen3-4b-lora,llama-3.1-8b-lora")
+    few_tokens = ("--batch-size", "1", "--sequence-length", "16")
+    seen = submit("m1-air", *models, *few_tokens, "--backend", "torch")
+    small, *large = seen.report.results
+    assert (small.status, small.case.device) == ("ok", "gpu")
+    for result in large:
+        assert (result.status, result.trials) == ("would_not_fit", ())
+        assert "needs about" in result.detail and result.detail in seen.said
+
+
+def test_a_mac_that_swaps_only_while_loading_is_ranked(submit, board, metal, service, tmp_path):
+    seen = submit("m2-mini", *ON_GPU, **metal)
+    assert (seen.trial.conditions.swap_growth_bytes, "swap" in seen.said) == (0, False)
+    assert seen.trial.conditions.watts == pytest.approx(20, rel=0.5)
+    assert ranked(board, "Apple M2 (10-core GPU, desktop)") == ["tensorflow"]
+    if metal:
+        assert "layout_optimizer=False" in seen.trial.check.workaround
+        assert seen.trial.cpu_operations is not None
+    with pytest.raises(Exception, match="(?i)synthetic|pretend"):
+        service.send((tmp_path / "report").read_bytes())
+
+
+def test_an_m3_max_that_heats_up_is_told_so(submit, board, metal):
+    seen = submit("m3-max", *ON_GPU, **metal)
+    assert (seen.trial.conditions.thermal, "thermal pressure" in seen.said) == ("heavy", True)
+    assert ranked(board, "Apple M3 Max (40-core GPU, laptop)") == ["tensorflow"]
+
+
+def test_a_virtual_mac_is_measured_on_its_cpu_and_ranks_apart(submit, board):
+    seen = submit("virtual-mac", *TINY)
+    assert "only the CPU is measured" in seen.said
+    assert ranked(board, "Apple M1 (3-core CPU, virtual)") == ["tensorflow"]
+
+
+def test_an_rtx_4090_is_chosen_over_the_card_that_drives_the_display(submit, board):
+    seen = submit("rtx-4090", *TINY, "--device", "gpu")
+    assert "gpu:1 (NVIDIA GeForce RTX 4090)" in seen.said
+    assert "other programs used the GPU" not in seen.said
+    assert seen.variables["CUDA_VISIBLE_DEVICES"] == "GPU-1abc"
+    assert seen.variables["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
+    assert (seen.trial.conditions.slowdowns, seen.trial.conditions.watts) == (("power_cap",), 200)
+    for profile in ("standard", "stock"):
+        assert ranked(board, "NVIDIA GeForce RTX 4090 (24 GB, desktop)", profile=profile)
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    ("machine", "why", "hardware"),
+    [
+        ("rtx-5090", "has no kernels for", "NVIDIA GeForce RTX 5090 (32 GB, desktop)"),
+        ("gb10", "does not exist for Arm", "NVIDIA GB10 (GPU, desktop)"),
+    ],
+)
+def test_a_card_that_tensorflow_cannot_use_gets_its_figure_from_pytorch(
+    submit, board, machine, why, hardware
+):
+    seen = submit(machine, *ON_GPU)
+    assert ("run on PyTorch" in seen.said, why in seen.said) == (True, True)
+    assert ranked(board, hardware) == ["torch"]
+
+
+def test_a_gtx_1080_ti_is_measured_on_tensorflow(submit, board):
+    submit("gtx-1080-ti", *ON_GPU)
+    assert ranked(board, "NVIDIA GeForce GTX 1080 Ti (11 GB, desktop)") == ["tensorflow"]
+
+
+@needs_torch
+def test_a_gtx_1080_ti_with_the_wrong_pytorch_is_told_the_build_that_works(submit):
+    error = "CUDA error: no kernel image is available for execution on the device"
+    seen = submit("gtx-1080-ti", *ON_GPU, "--backend", "torch", PLANTED_ERROR=error, code=3)
+    assert seen.report.results[0].status == "gpu_unavailable"
+    assert "CUDA 12.6 works" in seen.said
+    assert "`make torch && .venv/bin/macbench-agent submit --backend torch`" in seen.said
+
+
+def test_the_mig_slice_that_is_named_is_measured_under_its_profile(submit, board):
+    seen = submit("mig", *ON_GPU, CUDA_VISIBLE_DEVICES="MIG-1def")
+    assert (seen.variables["CUDA_VISIBLE_DEVICES"], seen.trial.conditions.watts) == ("MIG-1def", None)
+    assert ranked(board, "NVIDIA A100-SXM4-80GB (MIG 2g.20gb, desktop)") == ["tensorflow"]
+
+
+def test_wsl2_is_no_virtual_machine_and_its_wild_power_reading_is_unknown(submit, board):
+    seen = submit("wsl2", *ON_GPU)
+    assert (seen.report.system.os, seen.trial.conditions.watts) == ("wsl2", None)
+    assert ranked(board, "NVIDIA GeForce RTX 4070 Laptop GPU (8 GB, laptop)") == ["tensorflow"]
+
+
+def test_a_card_in_someone_elses_use_is_waited_for_or_else_flagged(submit):
+    waited = submit("shared-card", *ON_GPU, "--when-idle", "--time-limit", "1s", code=3)
+    assert "Waiting for an idle machine: other programs used the GPU" in waited.said
+    assert (waited.report, waited.variables) == (None, {})
+    seen = submit("shared-card", *ON_GPU)
+    assert "Warning: other programs used the GPU" in seen.said
+    assert seen.trial.conditions.other_gpu_load == 0.85
