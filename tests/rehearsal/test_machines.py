@@ -16,6 +16,7 @@ import pytest
 from macbench_agent.machine.interpreter import OTHER_ENVIRONMENTS
 from macbench_shared.contract.envelope import read_report
 from macbench_shared.contract.report import Report
+from macbench_shared.errors import UserError
 from tests.programs import Server, environment
 from tests.rehearsal.machines import FOOTPRINT_BYTES
 from tests.stand_in import variables_of_stand_in
@@ -125,7 +126,7 @@ def test_a_mac_that_swaps_only_while_loading_is_ranked(submit, board, metal, ser
     if metal:
         assert "layout_optimizer=False" in seen.trial.check.workaround
         assert seen.trial.cpu_operations is not None
-    with pytest.raises(Exception, match="(?i)synthetic|pretend"):
+    with pytest.raises(UserError, match="synthetic"):
         service.send((tmp_path / "report").read_bytes())
 
 
@@ -184,7 +185,10 @@ def test_a_gtx_1080_ti_with_the_wrong_pytorch_is_told_the_build_that_works(submi
 
 def test_the_mig_slice_that_is_named_is_measured_under_its_profile(submit, board):
     seen = submit("mig", *ON_GPU, CUDA_VISIBLE_DEVICES="MIG-1def")
-    assert (seen.variables["CUDA_VISIBLE_DEVICES"], seen.trial.conditions.watts) == ("MIG-1def", None)
+    assert (seen.variables["CUDA_VISIBLE_DEVICES"], seen.trial.conditions.watts) == (
+        "MIG-1def",
+        None,
+    )
     assert ranked(board, "NVIDIA A100-SXM4-80GB (MIG 2g.20gb, desktop)") == ["tensorflow"]
 
 

@@ -27,23 +27,17 @@ class Fit:
 
 def estimate(platform: Platform, job: Job, gpu: Gpu | None) -> Fit:
     card_bytes = gpu.memory_bytes if gpu and not gpu.unified_memory else None
+    room, settings = card_bytes or platform.room_bytes(), job.settings
     if job.spec.suite == "language":
-        tensors = _language_bytes(platform, job, gpu)
-    else:
-        activations = job.spec.bytes_per_sample * job.batch_size
-        if job.settings.precision != "float32":
-            activations //= 2
-        tensors = 4 * job.spec.parameters * WEIGHT_COPIES[job.spec.optimizer]
-        tensors += int(activations * CARD_ACTIVATION_SHARE) if card_bytes else activations
+        finetune = job.spec.finetune(
+            job.batch_size, job.sequence_length, settings.precision, settings.checkpointing
+        )
+        vendor, eager = gpu.vendor if gpu else None, settings.attention == "eager"
+        return Fit(finetune.needed_bytes(job.backend, vendor, eager=eager), room)
+    weights = 4 * job.spec.parameters * WEIGHT_COPIES[job.spec.optimizer]
+    activations = job.spec.bytes_per_sample * job.batch_size
+    if settings.precision != "float32":
+        activations //= 2
     if card_bytes:
-        return Fit(tensors, card_bytes)
-    return Fit(RUNTIME_BYTES + tensors, platform.room_bytes())
-
-
-def _language_bytes(platform: Platform, job: Job, gpu: Gpu | None) -> int:
-    settings = job.settings
-    finetune = job.spec.finetune(
-        job.batch_size, job.sequence_length, settings.precision, settings.checkpointing
-    )
-    fused = job.backend != "mlx" and (not gpu or "fused_attention" in platform.gpu_features(gpu))
-    return finetune.memory_bytes(fused and settings.attention != "eager")
+        return Fit(weights + int(activations * CARD_ACTIVATION_SHARE), room)
+    return Fit(RUNTIME_BYTES + weights + activations, room)

@@ -97,9 +97,9 @@ class Platform(ABC):
         } | ({"CUDA_VISIBLE_DEVICES": card.names[0]} if card else {})
 
     def gpu_features(self, gpu: Gpu) -> set[str]:
-        """What a GPU can do well. TF32 and bfloat16 came with Ampere, compute capability 8."""
+        """What tuning may try. TF32 and bfloat16 came with Ampere, compute capability 8."""
         since_ampere = {"tf32", "bfloat16"} if float(gpu.compute_capability or 0) >= 8 else set()
-        return {"xla", "dynamic_loss_scale", "fused_attention"} | since_ampere
+        return {"xla", "dynamic_loss_scale"} | since_ampere
 
     def cpu_load(self) -> float:
         """Over the next half second."""
