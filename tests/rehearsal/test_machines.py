@@ -95,7 +95,7 @@ def all_cards_visible(monkeypatch):
 def ranked(board, hardware, **filters):
     """The back ends on which the leaderboard gives this hardware a speed."""
     rows = board.get("leaderboard", workload="cifar10-tutorial", batch_size=2, **filters)
-    return [row["backend"] for row in rows if row["hardware"] == hardware and row["speed"]]
+    return [row["backend"] for row in rows if row["hardware"] == hardware and row["samples_per_second"]]
 
 
 def test_an_m1_air_on_battery_is_warned_measured_and_not_ranked(submit, board, metal):
