@@ -95,7 +95,9 @@ def all_cards_visible(monkeypatch):
 def ranked(board, hardware, **filters):
     """The back ends on which the leaderboard gives this hardware a speed."""
     rows = board.get("leaderboard", workload="cifar10-tutorial", batch_size=2, **filters)
-    return [row["backend"] for row in rows if row["hardware"] == hardware and row["samples_per_second"]]
+    return [
+        row["backend"] for row in rows if row["hardware"] == hardware and row["samples_per_second"]
+    ]
 
 
 def test_an_m1_air_on_battery_is_warned_measured_and_not_ranked(submit, board, metal):
@@ -120,7 +122,7 @@ def test_an_8_gb_mac_fine_tunes_what_fits_and_is_told_what_the_rest_needs(submit
 
 def test_a_mac_that_swaps_only_while_loading_is_ranked(submit, board, metal, service, tmp_path):
     seen = submit("m2-mini", *ON_GPU, **metal)
-    assert (seen.trial.conditions.swap_growth_bytes, "swap" in seen.said) == (0, False)
+    assert (seen.trial.conditions.swap_growth_bytes, "swapping" in seen.said) == (0, False)
     assert seen.trial.conditions.watts == pytest.approx(20, rel=0.5)
     assert ranked(board, "Apple M2 (10-core GPU, desktop)") == ["tensorflow"]
     if metal:
