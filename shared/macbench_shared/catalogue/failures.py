@@ -61,8 +61,8 @@ SYMPTOMS = (
     Symptom(
         r"no kernel image is available|CUDA_ERROR_(INVALID_PTX|NO_BINARY_FOR_GPU)",
         "gpu_unavailable",
-        "This build of the framework has no kernels for this card.",
-        "`macbench-agent doctor` names one that has.",
+        "CUDA found no kernel for this card.",
+        "Another build is needed.",
     ),
     Symptom(
         r"Driver/library version mismatch|CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"

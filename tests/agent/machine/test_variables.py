@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,11 @@ def test_a_workload_gets_the_allowed_variables_and_an_own_model_also_the_users()
 
 def test_settings_are_recorded_without_paths_or_secrets():
     assert variables.recorded(USERS) == {"OMP_NUM_THREADS": "4", "LD_PRELOAD": "<path>"}
+
+
+def test_every_allowed_setting_is_documented():
+    page = (Path(__file__).parents[3] / "docs/platforms.md").read_text(encoding="utf-8")
+    assert [name for name in variables.SETTINGS if f"`{name}`" not in page] == []
 
 
 def test_of_xlas_flags_only_the_place_of_cuda_is_passed():
