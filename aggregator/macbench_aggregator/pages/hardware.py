@@ -10,7 +10,7 @@ from macbench_aggregator.views import compare, hardware, listings
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.leaderboard import Standing
 
-_WORKLOAD_COLUMNS = ("workload", "speed", "rank", "quartiles", "machines", "software", "remark")
+_WORKLOAD_COLUMNS = ("workload", "speed", "quartiles", "machines", "software", "remark")
 
 
 def show(service: Service) -> None:

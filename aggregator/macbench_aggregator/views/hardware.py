@@ -1,13 +1,13 @@
 """One hardware: its workloads, what fits, its machines and the signed reports behind a figure."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from macbench_aggregator.ranking.derive import Series
 from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.store.database import Cursor, Store
-from macbench_aggregator.views import compare, listings, wording
+from macbench_aggregator.views import compare, wording
 from macbench_aggregator.views.filters import MEASURES, Filters
 from macbench_aggregator.views.leaderboard import Standing, chosen, standings
 from macbench_shared.catalogue.workloads import WORKLOADS
@@ -67,14 +67,11 @@ class Evidence:
 
 
 def workloads(medians: Medians, filters: Filters, name: str) -> list[Standing]:
-    """Its row on each workload's board."""
-    own = {series.workload for series in listings.known_series(medians) if series.hardware == name}
+    """Its row on each workload's board, without the rank, which would need every other row."""
     return [
-        row
+        replace(row, rank=None)
         for workload in MEASURES
-        if workload in own
-        for row in standings(medians.of, filters.applied_to(workload))
-        if row.hardware == name
+        for row in standings(medians.of, filters.applied_to(workload), [name])
     ]
 
 

@@ -101,9 +101,9 @@ def chosen(source: Source, filters: Filters, among: Collection[str] = ()) -> lis
     ]
 
 
-def standings(source: Source, filters: Filters) -> list[Standing]:
+def standings(source: Source, filters: Filters, among: Collection[str] = ()) -> list[Standing]:
     contests = defaultdict(list)
-    for figures in chosen(source, filters):
+    for figures in chosen(source, filters, among):
         series = figures.series
         software = ("", "") if filters.backend == "best" else (series.backend, series.framework)
         contests[*_kind(figures), *software].append(figures)
