@@ -66,7 +66,8 @@ def submit(board, tmp_path):
             file.unlink(missing_ok=True)
         path = [str(HERE / "inside"), variables.pop("PYTHONPATH", "")]
         variables |= {"PYTHONPATH": os.pathsep.join(filter(None, path))}
-        variables = environment(PLANTED_WORKER_FILE=worker_file, **variables)
+        # PyTorch's threads spin for minutes when another test holds one of two cores.
+        variables = environment(PLANTED_WORKER_FILE=worker_file, OMP_NUM_THREADS=1, **variables)
         command = [sys.executable, "-m", "tests.rehearsal.machines", machine, "submit", *arguments]
         ended = subprocess.run(
             [*command, "--repeat", "1", "--server", board.url, "--output", output],
