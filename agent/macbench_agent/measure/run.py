@@ -64,6 +64,10 @@ class Run:
                 return False
             return number < (repeat or _trials_wanted(case, so_far))
 
+        # What cannot fit is answered at once, and stays out of the forecast. Tuning may yet fit it.
+        for case in cases:
+            if case.profile != "tuned" and is_due(case, 0) and not self._trials.would_fit(case):
+                self._record(self._first(case))
         for place, (case, number) in enumerate(order):
             if is_due(case, number) and self._has_time_for(case):
                 ahead = [later for later, n in order[place + 1 :] if is_due(later, n)]
@@ -102,8 +106,10 @@ class Run:
             self._trials.listen({"event": "cooling"})
             time.sleep(self._cooldown_seconds)
             self._trials.listen({"event": "cooled"})
-        if earlier := self.results.get(case):
-            return self._again(earlier)
+        earlier = self.results.get(case)
+        return self._again(earlier) if earlier else self._first(case)
+
+    def _first(self, case: Case) -> Result:
         job, search = self._trials.job(case), None
         if case.profile == "tuned":
             stock = self._first_outcomes.get(case.model_copy(update={"profile": "stock"}))

@@ -52,6 +52,10 @@ class Trials:
             stock=case.profile == "stock",
         )
 
+    def would_fit(self, case: Case) -> bool:
+        job = self.job(case)
+        return bool(job.model) or memory.estimate(self.platform, job, self.gpu_of(case)).fits
+
     def attempt(self, case: Case, job: Job, limit_seconds: float = math.inf) -> Outcome:
         gpu, facts = self.gpu_of(case), {}
         if gpu and case.backend in self._no_gpu:

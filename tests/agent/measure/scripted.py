@@ -15,7 +15,7 @@ class Scripted(Trials):
     """`speed_of` gives samples a second, None for wrong arithmetic, or a whole outcome."""
 
     def __init__(self, speed_of, packages=None, defaults=None, facts=None, **answers):
-        platform = PretendPlatform(gpus=[CARD], **answers)
+        platform = PretendPlatform(gpus=[CARD], room_bytes=lambda: 2**34, **answers)
         fingerprint = platform.fingerprint(Software(python="3.12.0", packages=packages or {}))
         super().__init__(fingerprint, SimpleNamespace(platform=platform), lambda _: None)
         self.speed_of, self.defaults, self.facts, self.jobs = speed_of, defaults, facts, []

@@ -40,6 +40,13 @@ def test_a_case_is_checked_once_and_later_trials_keep_its_workaround():
     ]
 
 
+def test_what_cannot_fit_is_answered_before_anything_is_measured():
+    huge = CASE.model_copy(update={"batch_size": 2**20})
+    trials = Scripted(lambda job: 80 if job.batch_size == 8 else Outcome("would_not_fit"))
+    run_of(trials).measure([CASE, huge], 2)
+    assert [job.batch_size for job in trials.jobs] == [2**20, 8, 8]
+
+
 def test_stock_is_recorded_as_it_turned_out():
     case, trials = CASE.model_copy(update={"profile": "stock"}), Scripted(lambda job: 80)
     trials.defaults, run = {"onednn": True}, run_of(trials)
