@@ -146,14 +146,15 @@ def _on_floats(operation):
 
 def multiply_accumulates(model):
     """Of one sample's forward pass: each kernel is used once at each place of its output."""
-    from keras import layers
+    from keras import layers, tree
 
     total = 0
     for layer in model.layers:
         kernels = sum(math.prod(w.shape) for w in layer.weights if w.name.endswith("kernel"))
         if not kernels:
             continue
-        sliding = layer.input if isinstance(layer, layers.Conv2DTranspose) else layer.output
+        ends = layer.input if isinstance(layer, layers.Conv2DTranspose) else layer.output
+        sliding = tree.flatten(ends)[0]
         places = math.prod(sliding.shape[1:-1])
         total += kernels * places
         if isinstance(layer, layers.MultiHeadAttention):

@@ -21,8 +21,8 @@ ON_METAL = set(
 # TensorFlow itself has these for every device.
 ANYWHERE = {"Const", "ExpandDims", "Identity", "IdentityN", "Placeholder", "ReadVariableOp"}
 ANYWHERE |= {"Reshape", "Shape", "ShapeN", "Size", "Squeeze", "StopGradient"}
-# Counters and random seeds, which are integers.
-BOOKKEEPING = {"AddV2", "FloorMod", "StatelessRandomGetKeyCounter"}
+# Counters, random seeds and tokens, which are integers.
+BOOKKEEPING = {"AddV2", "FloorMod", "SelectV2", "StatelessRandomGetKeyCounter"}
 LOSE_THEIR_RELU = {"cifar10-tutorial", "cifar10-cnn", "rps-small", "rps-large", "vgg16"}
 REMEDY = "use_plugin_optimizers=False, layout_optimizer=False, remapping=False"
 EINSUM = """
