@@ -21,10 +21,10 @@ class LanguageModel(Training):
     def __init__(self, job: Job) -> None:
         self.task = task = Task.of(job)
         device = devices.choose(job)
-        with unbuildable(job):
-            model = _empty(task, job.settings.attention)
-        self.parameters = model.num_parameters()
+        with unbuildable(job), torch.device("meta"):
+            self.parameters = _empty(task, None).num_parameters()
         task.must_fit(self.parameters, devices.memory_bytes(device))
+        model = _empty(task, job.settings.attention)
         self._vocabulary = model.get_input_embeddings().num_embeddings
         _fill(model, _weights(device, task.weight_type, task.reference and task.lora))
         model.to(device).train()
