@@ -220,9 +220,6 @@ class Finetune:
         passing = max(logit_bytes * model.vocabulary, 2 * block)
         return self.batch_size * self.sequence_length * (kept + passing)
 
-    def memory_bytes(self, fused_attention: bool = True) -> int:
-        return self.needed_bytes("torch", "nvidia", not fused_attention) - _FRAMEWORK_BYTES
-
     @property
     def _block_bytes(self) -> int:
         """What one block keeps for one token."""
