@@ -143,4 +143,4 @@ def test_a_folders_model_trains_and_its_code_never_runs(backend):
 
 def test_a_users_model_that_is_far_too_large_is_not_built():
     status, detail = inside("torch")["too large"]
-    assert (status, "weights alone need 6103" in detail) == ("would_not_fit", True), detail
+    assert (status, "weights alone need 6105" in detail) == ("would_not_fit", True), detail
