@@ -56,6 +56,7 @@ lint: base
 # The agent with TensorFlow, the server and the tools.
 base: $(UV)
 	@$(UV) sync --quiet --inexact --python '$(PYTHON)' $(addprefix --extra ,$(filter-out $(APART),$(EXTRAS))) $(HINT)
+	@$(BIN)/python -m compileall -q agent aggregator shared workloads
 
 # And whatever this machine's GPU needs.
 install: base

@@ -21,6 +21,11 @@ for name in list(os.environ):
 os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 
 
+def pytest_configure():
+    # PyTorch's threads spin for minutes when another test holds one of two cores.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         for started in {"server", "browser"}.intersection(item.fixturenames):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.programs import agent, environment, operate, printed
+from tests.programs import PLANTED, agent, environment, hasty, operate, printed
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = ("agent", "aggregator", "shared", "workloads")
@@ -49,7 +49,7 @@ def extended(folder, table, row, module):
     catalogue = folder / "shared/macbench_shared/catalogue" / table
     catalogue.write_text(catalogue.read_text().replace("for spec in (\n", f"for spec in ({row}", 1))
     (folder / "workloads/macbench_workloads/toy.py").write_text(module)
-    return {"PYTHONPATH": ":".join(str(folder / name) for name in PACKAGES)}
+    return hasty(PYTHONPATH=":".join([*(str(folder / name) for name in PACKAGES), str(PLANTED)]))
 
 
 def ranked(variables, *case):

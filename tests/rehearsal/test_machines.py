@@ -66,8 +66,7 @@ def submit(board, tmp_path):
             file.unlink(missing_ok=True)
         path = [str(HERE / "inside"), variables.pop("PYTHONPATH", "")]
         variables |= {"PYTHONPATH": os.pathsep.join(filter(None, path))}
-        # PyTorch's threads spin for minutes when another test holds one of two cores.
-        variables = environment(PLANTED_WORKER_FILE=worker_file, OMP_NUM_THREADS=1, **variables)
+        variables = environment(PLANTED_WORKER_FILE=worker_file, **variables)
         command = [sys.executable, "-m", "tests.rehearsal.machines", machine, "submit", *arguments]
         ended = subprocess.run(
             [*command, "--repeat", "1", "--server", board.url, "--output", output],

@@ -21,7 +21,7 @@ from macbench_agent.machine.platforms.nvidia import Card
 from macbench_agent.machine.redaction import redact
 from macbench_shared.analysis.flags import HEAVY_SWAP_BYTES
 from macbench_shared.catalogue.failures import symptom_in
-from macbench_shared.contract.job import MAX_LOSSES, MAX_SAMPLES, Job
+from macbench_shared.contract.job import MAX_SAMPLES, Job
 from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
 from macbench_shared.contract.report import Check, Status, Trial
@@ -69,10 +69,6 @@ class Outcome:
         fields = {name: self.facts[name] for name in Trial.model_fields if name in self.facts}
         if "check" in fields:
             fields["check"] = Check(**fields["check"])
-        if losses := fields.get("losses"):
-            count = min(len(losses), MAX_LOSSES)
-            spacing = (len(losses) - 1) / max(count - 1, 1)
-            fields["losses"] = [losses[round(place * spacing)] for place in range(count)]
         fields |= {name: tuple(value) for name, value in fields.items() if type(value) is list}
         return Trial(**fields, warmup=tuple(self.warmup), samples=tuple(self.samples))
 
@@ -143,10 +139,8 @@ class Worker:
         outcome, printed = Outcome(), ""
         # Counted in looks, so that time spent asleep is not taken for a hang.
         silence = longest_silence = 0.0
-        patience = self.timeout_seconds
-        if job.budget.sustain:
-            # Such a run stretches its samples, so that they are no more than a report holds.
-            patience += 2 * job.budget.sampling_seconds / MAX_SAMPLES
+        # A sustained run stretches its samples, so that they are no more than a report holds.
+        stretch = 2 * job.budget.sampling_seconds / MAX_SAMPLES if job.budget.sustain else 0
         while outcome.status is None:
             time.sleep(LOOK_SECONDS)
             silence += LOOK_SECONDS
@@ -172,7 +166,7 @@ class Worker:
                 outcome.end("swapping", spiral)
             elif time.monotonic() > deadline:
                 outcome.end("interrupted", "The time was up.")
-            elif silence > max(patience, PATIENCE_STEPS * longest_silence):
+            elif silence > max(self.timeout_seconds + stretch, PATIENCE_STEPS * longest_silence):
                 outcome.end("timed_out", f"No progress for {silence:.0f} s.")
         return outcome
 

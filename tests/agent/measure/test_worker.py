@@ -127,10 +127,9 @@ def test_a_day_long_run_has_time_for_its_long_samples(follow):
 def test_a_worker_gets_only_allowed_settings_and_they_are_recorded(follow, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("PYTORCH_MPS_FAST_MATH", "1")
-    outcome = follow("send('built', names=list(os.environ), losses=[*range(99)]); send('done')")
+    outcome = follow("send('built', names=list(os.environ), losses=[2.0, 1.0]); send('done')")
     assert {"OMP_NUM_THREADS", "PYTORCH_MPS_FAST_MATH"} & set(outcome.facts["names"]) == {
         "OMP_NUM_THREADS"
     }
     assert outcome.facts["variables"]["OMP_NUM_THREADS"] == "1"
-    losses = outcome.trial().losses
-    assert (len(losses), losses[0], losses[-1]) == (20, 0, 98)
+    assert outcome.trial().losses == (2, 1)

@@ -36,7 +36,7 @@ def test_a_real_measurement_reaches_the_api_an_export_and_the_page(server, page)
     browsing.visit(page, server.url)
     expect(browsing.charts(page)).to_contain_text(standing["hardware"])
     expect(browsing.charts(page)).to_contain_text(f"{rounded(speed)} · 1 machine")
-    expect(browsing.charts(page)).to_contain_text("NVIDIA GTX 1070")
+    expect(browsing.charts(page)).to_contain_text("· published")
 
     link = ended.stderr.split("Uploaded: ")[1].split()[0]
     assert "too few machines" in ended.stderr

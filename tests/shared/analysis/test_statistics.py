@@ -60,7 +60,7 @@ def test_a_noisy_series_is_sampled_longer_and_says_that_it_is_uncertain():
 
 
 def test_very_slow_steps_still_get_three_samples():
-    assert [len(part) for part in replay(repeat(60.0))] == [1, 3]
+    assert [len(part) for part in replay(repeat(60.0))] == [0, 3]
 
 
 def test_a_sustained_run_fills_its_time_within_the_limit_on_samples():

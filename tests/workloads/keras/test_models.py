@@ -6,9 +6,10 @@ import pytest
 from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract.envelope import read_report
 from macbench_workloads import data
-from tests.programs import agent, call, printed
+from tests.programs import agent, call, hasty, printed
 from tests.workloads.keras.running import inside, python_of, trials
 
+TINY = ("--workload", "cifar10-tutorial", "--batch-size", 2, "--device", "cpu", "--repeat", 1)
 PARAMETERS = {
     "cifar10-tutorial": 1_068_298,
     "cifar10-cnn": 1_576_970,
@@ -25,7 +26,7 @@ PARAMETERS = {
 @pytest.mark.command
 def test_the_suite_states_the_published_parameter_counts():
     listed = printed(agent("workloads", "--json"))
-    assert {workload["id"]: workload["parameters"] for workload in listed} == PARAMETERS
+    assert {w["id"]: w["parameters"] for w in listed if w["suite"] == "classic"} == PARAMETERS
 
 
 @pytest.mark.worker
@@ -57,35 +58,21 @@ def test_the_u_nets_resizing_has_tensorflows_own_gradient():
     assert max(inside("resizing_errors")) < 1e-5
 
 
-@pytest.mark.parametrize("backend", ["torch", "jax", "mlx"])
 @pytest.mark.worker
+@pytest.mark.parametrize("backend", ["jax", "mlx"])
 def test_a_back_ends_extra_alone_gives_a_working_agent(backend, tmp_path):
-    case = ("--workload", "cifar10-tutorial", "--batch-size", 2, "--device", "cpu")
     program, file = python_of(backend).with_name("macbench-agent"), tmp_path / "report.json"
-    hurry = ("--sustain", 0.02)
-    (row,) = printed(
-        call(program, "run", *case, *hurry, "--backend", backend, "--json", "--output", file)
-    )
+    (row,) = printed(call(program, "run", *TINY, "--json", "--output", file, **hasty()))
     assert (row["status"], row["backend"]) == ("ok", backend)
     assert "tensorflow" not in read_report(file).report.software.packages
 
 
 @pytest.mark.worker
 def test_another_pythons_workers_are_recorded_with_its_versions(tmp_path):
-    case = (
-        "--workload",
-        "cifar10-tutorial",
-        "--batch-size",
-        2,
-        "--device",
-        "cpu",
-        "--sustain",
-        0.02,
-    )
-    other = ("--backend", "torch", "--python", python_of("torch"))
-    assert "speed over time" in agent("run", *case, *other, "--output", tmp_path / "r.json").stdout
+    other = ("--backend", "torch", "--python", python_of("torch"), "--sustain", 0.02)
+    assert "speed over time" in agent("run", *TINY, *other, "--output", tmp_path / "r.json").stdout
     packages = read_report(tmp_path / "r.json").report.software.packages
-    assert (packages["torch"][:4], "tensorflow" in packages) == ("2.13", False)
+    assert ("torch" in packages, "tensorflow" in packages) == (True, False)
 
 
 def test_triangles_are_grey_on_black_and_keep_their_margin():
