@@ -30,8 +30,9 @@ def _attend(attention: Any, x: Any) -> Any:
 def _gelu(x: Any) -> Any:
     if keras.backend.backend() != "tensorflow":
         return keras.activations.gelu(x)
-    # TensorFlow's own is written with Erfc, which Metal lacks.
-    return 0.5 * x * (1 + ops.erf(x * 0.5**0.5))
+    # TensorFlow's own formula, with 1 − Erf in place of the Erfc that Metal lacks. The rest stays
+    # as it is there, so that the step's cost, and with it the workload's version, does too.
+    return 0.5 * x * (1 - ops.erf(-x * 0.5**0.5))
 
 
 def build(workload: WorkloadSpec) -> Any:
