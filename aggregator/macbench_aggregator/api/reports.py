@@ -95,8 +95,9 @@ UPLOAD_ANSWERS = _problems(
 FETCH_ANSWERS = _problems({404: "Unknown, or hidden", 410: "It was withdrawn"})
 
 ReportId = Annotated[str, Path(max_length=100)]
-# Uploads have threads of their own, so that slow reads cannot take them all.
-_VERIFYING = CapacityLimiter(20)
+# Uploads have threads of their own, so that slow reads cannot take them all. More than a few would
+# only take the interpreter from the writer.
+_VERIFYING = CapacityLimiter(8)
 
 log = structlog.get_logger()
 

@@ -92,27 +92,34 @@ def bars(shown: Sequence[Bar], axis_title: str, title: str, *subtitle: str) -> S
     colours = alt.Scale(domain=vendors, range=[VENDORS[name] for name in vendors])
     room = [0, {"expr": f"width - {CAPTION_PIXELS}"}]
     scale = {"domain": [0, longest], "range": room, "nice": False, "clamp": True}
-    base = data(rows).encode(tooltip=["label:N", "detail:N", "caption:N"])
+    # Channels are named by their classes: for a bare string Altair searches its whole schema.
+    tips = [alt.Tooltip(f"{name}:N") for name in ("label", "detail", "caption")]
+    base = data(rows).encode(tooltip=tips)
 
     def at(place: str, **encoding: Any) -> Any:
         down = alt.Scale(domain=[0, top], reverse=True, nice=False, padding=0)
         return base.encode(y=alt.Y(f"{place}:Q", axis=None, scale=down), **encoding)
 
+    def written(place: str, start: str, field: str, **style: Any) -> Any:
+        layer = at(place, x=alt.X(f"{start}:Q"), text=alt.Text(f"{field}:N"))
+        return layer.mark_text(align="left", color=INK, limit={"expr": "width"}, **style)
+
     axis = {"tickCount": 3, "grid": False, "titleAnchor": "start"}
     legend = alt.Legend(orient="top", title=None, offset=6) if vendors else None
-    text = {"align": "left", "color": INK, "limit": {"expr": "width"}}
     layers = [
         at(
             "middle",
             x=alt.X("value:Q", title=axis_title, scale=scale, axis=axis),
             fill=alt.Fill("vendor:N", scale=colours, legend=legend),
             stroke=alt.Stroke("vendor:N", scale=colours, legend=None),
-            fillOpacity=alt.condition("datum.published", alt.value(0.12), alt.value(1)),
+            fillOpacity=alt.FillOpacityValue(
+                1, condition={"test": "datum.published", "value": 0.12}
+            ),
         ).mark_bar(size=12, strokeWidth=1.2, orient="horizontal"),
-        at("middle", x="low:Q", x2="high:Q").mark_rule(strokeWidth=2, color=INK),
-        at("top", x="zero:Q", text="label:N").mark_text(fontSize=13, **text),
-        at("small", x="zero:Q", text="detail:N").mark_text(fontSize=11, opacity=0.7, **text),
-        at("middle", x="end:Q", text="caption:N").mark_text(dx=5, fontSize=12, **text),
+        at("middle", x=alt.X("low:Q"), x2=alt.X2("high:Q")).mark_rule(strokeWidth=2, color=INK),
+        written("top", "zero", "label", fontSize=13),
+        written("small", "zero", "detail", fontSize=11, opacity=0.7),
+        written("middle", "end", "caption", dx=5, fontSize=12),
     ]
     # The rows keep their height, and the legend and axis are added to it.
     sized = {"autosize": {"type": "fit-x", "contains": "padding"}}

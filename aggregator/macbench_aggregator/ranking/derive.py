@@ -1,5 +1,6 @@
 """The rows that the store derives from a report. Every figure is recomputed from raw timings."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -139,6 +140,7 @@ def derive(report: Report, held: Mapping[int, str] | None = None) -> Derived:
     return Derived(digest(report.public_key), rows, series, _claim(report))
 
 
+@functools.lru_cache(4096)
 def _series(key: ComparisonKey, name: str, hardware: Hardware) -> Series:
     batch_size = None if name == SCORE else key.batch_size
     what = (name, key.device, key.backend, key.profile, batch_size, key.software)

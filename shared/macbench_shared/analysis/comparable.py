@@ -43,7 +43,11 @@ class ComparisonKey:
             if (version := software.packages.get(name)) and release_of(version) != ranked
         ]
         return cls(
-            **{name: value for name, value in case if name not in ("gpu_index", "native")},
+            **{
+                name: value
+                for name, value in vars(case).items()
+                if name not in ("gpu_index", "native")
+            },
             hardware=hardware_of(report.machine, gpu).name,
             framework=framework + (", own build" if software.is_other_build(backend.id) else ""),
             plugin=", ".join(plugins) if plugins and gpu else None,

@@ -1,6 +1,6 @@
 """What spoils a measurement, whether it still counts, and what to do about it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median
 
 from macbench_shared.analysis.statistics import climbs, drift
@@ -113,7 +113,7 @@ def _circumstances(machine: Machine, result: Result) -> list[Flag]:
 
 def _has_standard_settings(result: Result) -> bool:
     """What a back end cannot switch, or a language model's library chooses, is only recorded."""
+    standard = result.case.standard_settings
     given = {"onednn", "xla"} - BACKENDS[result.case.backend].settings.keys()
     given |= {"compiled", "attention", "checkpointing"}
-    recorded = {name: getattr(result.settings, name) for name in given}
-    return result.settings == replace(result.case.standard_settings, **recorded)
+    return all(v == getattr(standard, n) or n in given for n, v in vars(result.settings).items())

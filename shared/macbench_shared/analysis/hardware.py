@@ -1,5 +1,6 @@
 """Which machines count as the same hardware, and what that hardware is called."""
 
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -128,6 +129,7 @@ def _jetson(machine: Machine, gpu: Gpu) -> str | None:
     return f"NVIDIA Jetson {module[0]}" if module and "(nvgpu)" in gpu.name else None
 
 
+@functools.lru_cache(4096)
 def _tidy(name: str) -> str:
     name = re.sub(r"\((R|TM|Virtual)\)| CPU\b| \d+-Core Processor| Processor$", "", name)
     # A cloud's processor has no model number, so only its clock tells one from another.
