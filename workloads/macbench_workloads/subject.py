@@ -1,6 +1,7 @@
 """What a trial trains, whatever the framework: a model, its optimiser and one batch."""
 
 import ctypes
+import gc
 import importlib
 import os
 import re
@@ -129,7 +130,12 @@ def module_of(backend: str, suite: str) -> Any:
     if suite not in BACKENDS[backend].libraries:
         able = " or ".join(spec.id for spec in BACKENDS.values() if suite in spec.libraries)
         raise Mistake(f"{BACKENDS[backend].title} cannot train this model. Add --backend {able}.")
-    return importlib.import_module(BACKENDS[backend].libraries[suite].module)
+    # A framework's import makes very many lasting objects, which the collector would keep walking.
+    gc.disable()
+    try:
+        return importlib.import_module(BACKENDS[backend].libraries[suite].module)
+    finally:
+        gc.enable()
 
 
 def _keep_memory() -> None:

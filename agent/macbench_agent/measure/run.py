@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Protocol
 
 from macbench_agent.measure.forecast import Forecast
@@ -20,10 +21,10 @@ from macbench_shared.contract.report import MAX_RESULTS, MAX_TRIALS, Case, Resul
 
 # Larger batches level off, or lose a few percent. Losing this much while swap grows is swapping.
 SWAP_SLOWDOWN = 0.75
-# Without --repeat, a case gets as many trials as fit in this time, within these bounds. Fewer than
-# three give an interval too wide to say anything.
-CASE_SECONDS = 40
-FEWEST_TRIALS, MOST_TRIALS = 3, 5
+# Without --repeat, a run has as many rounds as fit in this time, within these bounds. Fewer than
+# three trials give an interval too wide to say anything.
+RUN_SECONDS = 108
+FEWEST_TRIALS, MOST_TRIALS = 3, 8
 # A trial has five steps at least, so a case with slower steps than this gets only one.
 SLOW_STEP_SECONDS = 2
 
@@ -62,7 +63,14 @@ class Run:
             so_far = self.results.get(case)
             if so_far and (so_far.status != "ok" or number < len(so_far.trials)):
                 return False
-            return number < (repeat or _trials_wanted(case, so_far))
+            if repeat:
+                return True
+            if case.sustain_seconds or (so_far and step_seconds(so_far) > SLOW_STEP_SECONDS):
+                return number == 0
+            # By time alone: stopping when trials agree would narrow the intervals.
+            return (
+                number < FEWEST_TRIALS or (number + 1) * self._round_seconds(cases) <= RUN_SECONDS
+            )
 
         # What cannot fit is answered at once, and stays out of the forecast. Tuning may yet fit it.
         for case in cases:
@@ -94,6 +102,16 @@ class Run:
                 size //= 2
             else:
                 return
+
+    def _round_seconds(self, cases: Sequence[Case]) -> float:
+        """How long one trial of each case takes, leaving out those that have failed."""
+        seconds = 0.0
+        for case in cases:
+            if not (so_far := self.results.get(case)):
+                seconds += self._forecast.seconds(case)
+            elif so_far.status == "ok":
+                seconds += fmean(trial.duration_seconds for trial in so_far.trials)
+        return seconds
 
     def _has_time_for(self, case: Case) -> bool:
         """Until a trial has run here the forecast is a guess, so the first is always tried."""
@@ -153,13 +171,3 @@ class Run:
             self.results[result.case] = result
         self._forecast.learn(result)
         self._observer.finished(result)
-
-
-def _trials_wanted(case: Case, so_far: Result | None) -> int:
-    """Without --repeat. By time alone: stopping when trials agree would narrow intervals."""
-    if case.sustain_seconds or (so_far and step_seconds(so_far) > SLOW_STEP_SECONDS):
-        return 1
-    if so_far is None:
-        return FEWEST_TRIALS
-    shortest = min(trial.duration_seconds for trial in so_far.trials)
-    return max(FEWEST_TRIALS, int(CASE_SECONDS / shortest))

@@ -15,8 +15,9 @@ from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
 from macbench_shared.contract.report import Case
 from macbench_shared.errors import UserError
 
-# For a case of several trials. A GPU may need over 20 steps to settle; a CPU needs a few.
-BRIEF = {"gpu": Budget(6, 3), "cpu": Budget(1, 3)}
+# For a case of several trials, where one more trial says more than longer ones would. A GPU may
+# need over 20 steps to settle; a CPU needs a few.
+BRIEF = {"gpu": Budget(6, 3), "cpu": Budget(0.75, 1.5)}
 
 
 @dataclass

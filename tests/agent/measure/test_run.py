@@ -22,12 +22,23 @@ def run_of(trials):
 
 @pytest.mark.parametrize(
     ("speed", "trial_seconds", "repeat", "count"),
-    [(80, 5, None, 5), (80, 9, None, 4), (80, 60, None, 3), (1, 60, None, 1), (1, 60, 2, 2)],
+    [(80, 5, None, 8), (80, 25, None, 4), (80, 60, None, 3), (1, 60, None, 1), (1, 60, 2, 2)],
 )
 def test_a_case_gets_several_trials_unless_its_steps_are_slow(speed, trial_seconds, repeat, count):
     run = run_of(Scripted(lambda job: speed, facts={"duration_seconds": trial_seconds}))
     assert run.measure([CASE], repeat)
     assert len(run.results[CASE].trials) == count
+
+
+def test_the_cases_of_a_run_share_its_time_and_a_failed_one_takes_none():
+    cases = [CASE.model_copy(update={"batch_size": size}) for size in (8, 16, 32, 64)]
+    trials = Scripted(
+        lambda job: Outcome("crashed") if job.batch_size == 64 else 80,
+        facts={"duration_seconds": 7},
+    )
+    run = run_of(trials)
+    assert run.measure(cases)
+    assert [len(run.results[case].trials) for case in cases[:3]] == [5, 5, 5]
 
 
 def test_a_case_is_checked_once_and_later_trials_keep_its_workaround():

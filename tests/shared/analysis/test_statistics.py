@@ -15,7 +15,7 @@ from macbench_shared.contract.job import MAX_SAMPLES, Budget
 from tests.replay import replay
 
 
-@given(st.lists(st.floats(1e-4, 1e3), min_size=6, max_size=100))
+@given(st.lists(st.floats(1e-4, 1e3), min_size=9, max_size=100))
 def test_the_interval_of_a_median_is_scipys(values):
     expected = stats.quantile_test(values, q=1, p=0.5).confidence_interval(0.95)
     found = estimate_median(values)
@@ -24,7 +24,7 @@ def test_the_interval_of_a_median_is_scipys(values):
 
 @pytest.mark.parametrize("size", STUDENT_T)
 def test_the_interval_of_a_few_values_is_students(size):
-    values = [1.0, 1.1, 0.95, 1.02, 1.07][:size]
+    values = [1.0, 1.1, 0.95, 1.02, 1.07, 0.9, 1.04, 0.99][:size]
     expected = np.exp(stats.ttest_1samp(np.log(values), 0).confidence_interval())
     found = estimate_median(values)
     assert [found.low, found.high] == pytest.approx(expected, rel=1e-4)
