@@ -1,65 +1,66 @@
-"""The agent's step time against a bare training loop, interleaved."""
+"""The step time that the agent reports against plain scripts', in turn with them, on the CPU.
 
+Arguments name fewer scripts: `tape`, `fit` or `peft`, which needs `make torch`.
+"""
+
+import json
 import os
-import subprocess
 import sys
-import time
+from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
-from macbench_shared.catalogue.workloads import WORKLOADS
-
-ROUNDS = {"cifar10-tutorial": 5, "cifar10-cnn": 5}
-BARE_SECONDS = 8
+from macbench_shared.analysis.statistics import estimate_median
+from macbench_shared.catalogue.workloads import QUICK
 
 
-def bare_loop(name: str) -> float:
-    """What someone would write by hand: no agent, no worker, no check."""
-    os.environ |= {"TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": "-1"}
-    import tensorflow as tf
-
-    from macbench_workloads import data
-    from macbench_workloads.keras import models
-
-    workload = WORKLOADS[name]
-    model, loss, optimizer = (f(workload) for f in (models.build, models.loss, models.optimizer))
-    data.fix_weights(model)
-    inputs, labels = map(tf.constant, data.batch(workload, workload.batch_size))
-
-    @tf.function
-    def step():
-        with tf.GradientTape() as tape:
-            value = loss(labels, model(inputs, training=True))
-        optimizer.apply(tape.gradient(value, model.trainable_weights), model.trainable_weights)
-        return value
-
-    for _ in range(8):
-        float(step())
-    seconds = []
-    while sum(seconds) < BARE_SECONDS:
-        started = time.perf_counter()
-        float(step())
-        seconds.append(time.perf_counter() - started)
-    return median(seconds)
+@dataclass(frozen=True)
+class Match:
+    workloads: tuple[str, ...]
+    flags: str
+    allowed: float
+    # The script's.
+    variables: dict[str, str] = field(default_factory=dict)
 
 
-def main() -> None:
-    for name, rounds in ROUNDS.items():
-        reported, bare = [], []
-        with TemporaryDirectory() as home:
-            for _ in range(rounds):
-                reported += agent(
-                    home, "run", "--workload", name, "--device", "cpu", "--repeat", "1"
-                )
-                command = [sys.executable, "-m", "benchmarks.step_time", name]
-                bare.append(float(subprocess.run(command, capture_output=True).stdout))
-        steps = [row["step_seconds"] for row in reported]
-        print(name, "agent ms:", *(f"{1000 * seconds:.1f}" for seconds in steps))
-        print(name, "bare ms: ", *(f"{1000 * seconds:.1f}" for seconds in bare))
-        gap = median(steps) / median(bare) - 1
-        target(f"{name} is {gap:+.1%} from the bare loop (within 3%)", abs(gap) <= 0.03)
+MATCHES = {
+    "tape": Match(QUICK, "--sustain 0.5", 0.03, {"TF_ENABLE_ONEDNN_OPTS": "0"}),
+    "fit": Match((*QUICK, "resnet50-cifar100"), "--sustain 0.5 --profile stock", 0.05),
+    "peft": Match(
+        ("smollm2-135m-lora",),
+        "--sustain 1.5 --backend torch --batch-size 1 --sequence-length 128",
+        0.03,
+    ),
+}
+
+
+def measure(script: str, workload: str, match: Match) -> None:
+    with TemporaryDirectory() as home:
+        record = Path(home, "turns")
+        arguments = (script, match.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, str(record))
+        # Python runs this file as it starts.
+        Path(home, "sitecustomize.py").write_text(
+            "import sys\n"
+            "if 'macbench_workloads.worker' in sys.orig_argv:\n"
+            "    from benchmarks.turns import join_worker\n"
+            f"    join_worker(*{arguments!r})\n"
+        )
+        case = ("--workload", workload, "--device", "cpu", *match.flags.split())
+        [row] = agent(home, "run", *case, PYTHONPATH=os.pathsep.join([home, str(Path.cwd())]))
+        turns = [json.loads(line) for line in record.read_text().splitlines()]
+    reported, plain = row["step_seconds"], median(theirs for _, theirs in turns)
+    paired = estimate_median([ours / theirs for ours, theirs in turns])
+    target(
+        f"{workload}: {1000 * reported:.1f} ms reported, {1000 * plain:.1f} ms by {script}, "
+        f"{reported / plain - 1:+.1%} (within {match.allowed:.0%}); in {len(turns)} pairs "
+        f"{paired.value - 1:+.1%} ({paired.low - 1:+.1%} to {paired.high - 1:+.1%})",
+        abs(reported / plain - 1) <= match.allowed,
+    )
 
 
 if __name__ == "__main__":
-    print(bare_loop(sys.argv[1])) if sys.argv[1:] else main()
+    for name in sys.argv[1:] or MATCHES:
+        for each in MATCHES[name].workloads:
+            measure(name, each, MATCHES[name])
