@@ -122,11 +122,7 @@ def ratios(rows: Sequence[Comparison], filters: Filters) -> Spec:
 
 
 def curves(points: Sequence[CurvePoint], filters: Filters) -> Spec:
-    values = [
-        asdict(point) | {"label": wording.labelled(point.hardware, point.backend, point.framework)}
-        for point in points
-        if point.speed
-    ]
+    values = [asdict(point) | {"label": point.label} for point in points if point.speed]
     labels = list(dict.fromkeys(point["label"] for point in values))
     marks = _by_label(labels)
     base = charts.data(values).encode(

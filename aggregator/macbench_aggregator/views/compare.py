@@ -33,7 +33,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(wording.Named):
     workload: str
     hardware: str
     status: str
@@ -60,17 +60,9 @@ class Comparison:
     def interval(self) -> str | None:
         return wording.span(self.ratio_low, self.ratio_high)
 
-    @property
-    def software(self) -> str | None:
-        return wording.software(self.backend, self.framework)
-
-    @property
-    def label(self) -> str:
-        return wording.labelled(self.hardware, self.backend, self.framework)
-
 
 @dataclass(frozen=True)
-class CurvePoint:
+class CurvePoint(wording.Named):
     hardware: str
     batch_size: int
     status: str
@@ -82,10 +74,6 @@ class CurvePoint:
     framework: str
 
     SHOWN = ("hardware", "batch_size", "speed", "machines", "software")
-
-    @property
-    def software(self) -> str | None:
-        return wording.software(self.backend, self.framework)
 
 
 @dataclass(frozen=True)

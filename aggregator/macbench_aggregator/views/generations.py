@@ -14,7 +14,7 @@ REFERENCE_CARDS = 3
 
 
 @dataclass(frozen=True)
-class Generation:
+class Generation(wording.Named):
     hardware: str
     vendor: str
     tier: str | None
@@ -38,10 +38,6 @@ class Generation:
     @property
     def gain(self) -> str | None:
         return None if self.gain_percent is None else f"{self.gain_percent:+.0f}%"
-
-    @property
-    def software(self) -> str | None:
-        return wording.software(self.backend, self.framework)
 
 
 def in_order(figures: list[Published]) -> list[Published]:

@@ -22,7 +22,7 @@ Source = Callable[[str, int | None, tuple[str, ...]], list[Figures]]
 
 
 @dataclass(frozen=True)
-class Standing:
+class Standing(wording.Named):
     workload: str
     device: str
     backend: str
@@ -65,10 +65,6 @@ class Standing:
     @property
     def quartiles(self) -> str | None:
         return wording.span(self.lower_quartile, self.upper_quartile)
-
-    @property
-    def software(self) -> str | None:
-        return wording.software(self.backend, self.framework)
 
     @property
     def remark(self) -> str:

@@ -21,7 +21,7 @@ _LOOSE_ENTRY = re.compile(r"([^=]*?\d[^=]*?),?(?: -)? +(\d[\d.,]{2,})\s*(?:[$€
 
 
 @dataclass(frozen=True)
-class Value:
+class Value(wording.Named):
     hardware: str
     speed: float
     unit: str
@@ -43,14 +43,6 @@ class Value:
         *("hardware", "speed", "price", "currency", "speed_per_1000", "speed_per_watt"),
         *("machines", "software", "price_source", "price_date"),
     )
-
-    @property
-    def software(self) -> str | None:
-        return wording.software(self.backend, self.framework)
-
-    @property
-    def label(self) -> str:
-        return wording.labelled(self.hardware, self.backend, self.framework)
 
 
 def read_entries(entries: Sequence[str]) -> tuple[list[tuple[str, float]], list[str]]:

@@ -51,6 +51,22 @@ def labelled(hardware: str, backend: str | None, framework: str | None) -> str:
     return f"{hardware} · {release}" if release else hardware
 
 
+class Named:
+    """For a row of figures from one kind of hardware, on one back end."""
+
+    hardware: str
+    backend: str | None
+    framework: str | None
+
+    @property
+    def software(self) -> str | None:
+        return software(self.backend, self.framework)
+
+    @property
+    def label(self) -> str:
+        return labelled(self.hardware, self.backend, self.framework)
+
+
 def title(workload: str | None) -> str:
     if workload in WORKLOADS:
         return WORKLOADS[workload].title
