@@ -7,6 +7,8 @@ from tests.stand_in import stand_in  # noqa: F401
 from tests.workloads.keras.running import inside, trials
 
 CLASSIC = [name for name, spec in WORKLOADS.items() if spec.suite == "classic"]
+# Two that lose their ReLU, and the two that avoid operations which Metal lacks.
+VARIED = ["cifar10-tutorial", "cifar10-cnn", "unet-triangles", "transformer-lm"]
 # Of the operations for which tensorflow-metal 1.2.0 registers a float32 kernel, those that we use.
 ON_METAL = set(
     """AddN AddV2 AssignAddVariableOp AssignSubVariableOp AssignVariableOp BatchMatMulV2 BiasAdd
@@ -55,10 +57,11 @@ def test_each_model_has_its_stated_size_and_only_operations_that_metal_has():
 
 @pytest.mark.worker
 @pytest.mark.xdist_group("large")
-def test_all_nine_pass_on_the_stand_in_with_only_bookkeeping_on_the_cpu(stand_in, tmp_path):  # noqa: F811
+@pytest.mark.parametrize("names", [VARIED, pytest.param(CLASSIC, marks=pytest.mark.slow)])
+def test_only_bookkeeping_stays_on_the_cpu_of_the_stand_in(stand_in, tmp_path, names):  # noqa: F811
     (tmp_path / "net.py").write_text(EINSUM)
     # The remedy lasts as long as the process, so those that do without it come first.
-    order = sorted(CLASSIC, key=LOSE_THEIR_RELU.__contains__)
+    order = sorted(names, key=LOSE_THEIR_RELU.__contains__)
     jobs = {"own": {"model": f"{tmp_path}/net.py:build"}}
     jobs |= {name: {"workload": name, "workaround": name in LOSE_THEIR_RELU} for name in order}
     jobs["cifar10-tutorial"]["workaround"] = False
@@ -67,7 +70,7 @@ def test_all_nine_pass_on_the_stand_in_with_only_bookkeeping_on_the_cpu(stand_in
     jobs["dynamic"] = half | {"settings": {"precision": "mixed_float16"}, "check": False}
     jobs["fixed"] = half | {"settings": {"precision": "mixed_float16", "fixed_loss_scale": True}}
     told = trials({name: job | {"device": "gpu"} for name, job in jobs.items()}, stand_in)
-    for name in CLASSIC:
+    for name in names:
         assert (told[name]["status"], told[name]["ran_on"]) == ("ok", "gpu"), told[name]
         assert set(told[name]["cpu_operations"]) <= BOOKKEEPING, name
         assert told[name]["check"]["workaround"] == (REMEDY if name in LOSE_THEIR_RELU else None)

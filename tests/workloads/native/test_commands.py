@@ -47,6 +47,6 @@ def test_a_model_from_a_folder_is_measured(tmp_path):
 
 
 def test_a_model_from_the_hub_is_measured():
-    model = ("--model", "hf:HuggingFaceTB/SmolLM2-135M", "--sequence-length", 4)
+    model = ("--model", "hf:distilbert/distilgpt2", "--sequence-length", 4)
     [row] = agent_of("torch", "run", *model, *BRIEF)
     assert (row["status"], row["tokens_per_second"] > 0) == ("ok", True)
