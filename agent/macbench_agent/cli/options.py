@@ -64,7 +64,7 @@ Repeat = Annotated[
     int | None,
     flag(
         "--repeat",
-        "Trials of each case. Default: 3 to 5, or 1 if a step takes over 2 s.",
+        "Trials of each case. Default: 3 to 8, or 1 if a step takes over 2 s.",
         min=1,
         metavar="N",
     ),
