@@ -57,7 +57,7 @@ def reference(job: Job) -> Sketches:
 
 def tolerances(subject: Subject, job: Job) -> tuple[float, float]:
     settings = replace(job.settings, **subject.settings())
-    return TOLERANCES["reduced" if settings.tf32 or settings.precision != "float32" else "float32"]
+    return TOLERANCES["reduced" if settings.is_reduced else "float32"]
 
 
 def check(subject: Subject, expected: Sketches, job: Job) -> dict[str, Any]:

@@ -86,8 +86,7 @@ def _ceiling(report: Report, result: Result, ranked_as: str) -> float:
         peak = APPLE_GPU_CORE_GFLOPS * (gpu.cores or MANY_CORES)
     else:
         peak = CARD_GFLOPS
-    reduced = result.settings.tf32 or result.settings.precision != "float32"
-    return peak * (REDUCED_PRECISION if reduced else 1)
+    return peak * (REDUCED_PRECISION if result.settings.is_reduced else 1)
 
 
 def _contradicted_hardware(report: Report) -> str | None:

@@ -9,7 +9,8 @@ from macbench_shared.catalogue.workloads import WORKLOADS, WorkloadSpec
 
 Device = Literal["cpu", "gpu"]
 # Without `mixed_`: a language model's frozen weights are of that type, and the trained float32.
-Precision = Literal["float32", "mixed_float16", "mixed_bfloat16", "float16", "bfloat16"]
+# Only a user's own model can be in float64.
+Precision = Literal["float32", "mixed_float16", "mixed_bfloat16", "float16", "bfloat16", "float64"]
 if TYPE_CHECKING:
     Backend = str
 else:
@@ -46,6 +47,11 @@ class Settings:
     compiled: bool | None = None
     attention: Literal["eager", "sdpa"] | None = None
     checkpointing: bool | None = None
+
+    @property
+    def is_reduced(self) -> bool:
+        """Whether the arithmetic is coarser than float32."""
+        return self.tf32 or self.precision.endswith("16")
 
 
 STANDARD = Settings()

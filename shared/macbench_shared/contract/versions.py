@@ -13,7 +13,12 @@ ADDED = dict.fromkeys(
         *("synthetic", "mig_profile", "sequence_length", "case.precision", "profile=stock"),
         *("variables", "cpu_operations", "losses", "slowdowns", "update_error", "check.batch_size"),
         *("compiled", "attention", "checkpointing", "fixed_loss_scale", "baseline", "native"),
-        *("precision=bfloat16", "precision=float16", "a dot in a workload's id"),
+        *(
+            "precision=bfloat16",
+            "precision=float16",
+            "precision=float64",
+            "a dot in a workload's id",
+        ),
     ),
     2,
 ) | {f"backend={spec.id}": spec.schema_version for spec in BACKENDS.values()}

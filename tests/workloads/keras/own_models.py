@@ -18,6 +18,10 @@ def summed_loss():
     return _plain(loss=keras.losses.MeanSquaredError(reduction="sum"))
 
 
+def double():
+    return keras.Sequential([keras.Input((10,), dtype="float64"), layers.Dense(4, dtype="float64")])
+
+
 def rmsprop():
     return _plain("rmsprop")
 

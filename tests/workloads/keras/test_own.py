@@ -9,7 +9,7 @@ from tests.workloads.keras.running import inside, trials
 pytestmark = [pytest.mark.worker, pytest.mark.xdist_group("keras-own")]
 FILE = str(Path(__file__).with_name("own_models.py"))
 FUNCTIONS = ["summed_loss", "fixed_batch", "dataset", "named_ends", "noisy"]
-FUNCTIONS += ["wrong_targets", "no_model"]
+FUNCTIONS += ["wrong_targets", "no_model", "double"]
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,10 @@ def test_it_is_checked_at_the_timed_size_if_its_loss_allows(told, name, rows):
 def test_what_leaves_nothing_to_check_is_measured_and_said_to_be_unchecked(told, name, reason):
     assert (told[name]["status"], "check" in told[name]) == ("ok", False), told[name]
     assert reason in told[name]["note"]
+
+
+def test_a_model_in_float64_is_recorded_so(told):
+    assert (told["double"]["status"], told["double"]["settings"]["precision"]) == ("ok", "float64")
 
 
 def test_any_optimiser_is_compared_with_the_cpus(told):

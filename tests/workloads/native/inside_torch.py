@@ -148,6 +148,7 @@ MODULES = {
     "classifier": (classifier, {"fused_optimizer": True}),
     "mixed": (classifier, {"precision": "mixed_bfloat16"}),
     "sixteen bits": (lambda: (nn.Linear(4, 3).bfloat16(), None), {}),
+    "double": (lambda: (nn.Linear(4, 3).double(), None), {}),
     "two inputs": (two_inputs, {}),
     "own loss": (lambda: (Wrapped(lambda y: y.square().mean()), (torch.rand(3, 4), None)), {}),
     "summed loss": (lambda: (Wrapped(lambda y: y.square().sum()), (torch.rand(3, 4), None)), {}),

@@ -117,6 +117,11 @@ def test_a_users_module_is_checked_and_trained(backend, name, precision):
     assert seen["losses"][-1] < max(seen["losses"][:-1])
 
 
+def test_a_module_in_float64_is_recorded_so():
+    seen = inside("torch")["modules"]["double"]
+    assert (seen["passed"], seen["settings"]["precision"]) == (True, "float64")
+
+
 @both
 @pytest.mark.parametrize(
     ("name", "outcome", "words"),

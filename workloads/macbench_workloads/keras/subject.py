@@ -54,10 +54,10 @@ class KerasSubject:
     def settings(self) -> dict[str, Any]:
         policies = Counter(layer.dtype_policy.name for layer in self.model._flatten_layers())
         # A mixed model often ends in a float32 layer, and may be one itself.
-        reduced = [name for name, _ in policies.most_common() if name in get_args(Precision)[1:]]
+        others = [name for name, _ in policies.most_common() if name in get_args(Precision)[1:]]
         optimizer = optimizers.inner(self.model.optimizer)
         return self._kind.settings(self.model, self._job) | {
-            "precision": reduced[0] if reduced else "float32",
+            "precision": others[0] if others else "float32",
             "fused_optimizer": type(optimizer).__module__ == "macbench_workloads.fused",
             "fixed_loss_scale": bool(self.model.optimizer.loss_scale_factor),
         }

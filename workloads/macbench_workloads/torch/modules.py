@@ -57,8 +57,8 @@ class OwnModule(Training):
         return observation
 
     def settings(self) -> dict[str, Any]:
-        narrow = self._computed_in.itemsize < 4
-        name = str(self._computed_in).removeprefix("torch.") if narrow else "float32"
+        # A complex number is a pair of reals.
+        name = str(self._computed_in.to_real()).removeprefix("torch.")
         return devices.switches(self.device) | {
             "precision": f"mixed_{name}" if self._mixed else name,
             "compiled": bool(self.job.settings.compiled),
