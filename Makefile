@@ -36,8 +36,9 @@ run-language: base
 serve: base
 	$(BIN)/macbench-server serve
 
+# On two cores, a third process fills the time in which the others wait.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 # The tests that start no other program, and the linters.
 quick: lint

@@ -35,42 +35,38 @@ def wrong_fusion():
         kind._backend_update_step = halved
 
 
-def _when_timed(action):
-    from macbench_workloads import timing
-
-    measure = timing.measure
-
-    def faulty(*arguments, **options):
-        action()
-        return measure(*arguments, **options)
-
-    timing.measure = faulty
-
-
 def hang():
-    _when_timed(lambda: time.sleep(3600))
+    time.sleep(3600)
 
 
 def killed():
-    _when_timed(lambda: os.kill(os.getpid(), signal.SIGKILL))
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def segfault():
-    _when_timed(lambda: os.kill(os.getpid(), signal.SIGSEGV))
+    os.kill(os.getpid(), signal.SIGSEGV)
 
 
 def allocation():
     import tensorflow as tf
 
-    _when_timed(lambda: tf.ones((2**23, 2**23)))
+    tf.ones((2**23, 2**23))
 
 
 def exception():
-    _when_timed(lambda: (Path.home() / "private" / "file").read_text())
+    (Path.home() / "private" / "file").read_text()
 
 
 def metal_error():
-    _when_timed(lambda: os.write(2, b"Error: command buffer exited with error status.\n"))
+    from macbench_workloads import timing
+
+    measure = timing.measure
+
+    def faulty(*arguments, **options):
+        os.write(2, b"Error: command buffer exited with error status.\n")
+        return measure(*arguments, **options)
+
+    timing.measure = faulty
 
 
 def trusted_archive():
@@ -114,8 +110,12 @@ def plant(fault):
     load = subject.load
 
     def load_with_fault(job):
+        strikes = fault and os.environ.get("PLANTED_WORKLOAD", job.workload) == job.workload
+        # These end the worker in the same way without a framework, which takes seconds to import.
+        if strikes and fault in ("hang", "killed", "segfault", "exception"):
+            globals()[fault]()
         subject.load, module = load, load(job)
-        if os.environ.get("PLANTED_WORKLOAD", job.workload) == job.workload and fault:
+        if strikes:
             globals()[fault]()
         return module
 

@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 from macbench_agent.machine.interpreter import Interpreter
-from macbench_agent.measure import worker
 from macbench_agent.measure.trials import Trials
 from macbench_agent.measure.worker import Worker
 from macbench_shared.contract.job import Budget, Job, Settings
@@ -56,15 +55,7 @@ def test_work_on_the_wrong_device_is_never_measured(planted):
 
 
 def test_a_hang_is_ended(planted):
-    impatient = planted("hang")
-
-    def lose_patience(event):
-        if event["event"] == "traced":
-            object.__setattr__(impatient, "timeout_seconds", 1)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(worker, "PATIENCE_STEPS", 0)
-        assert impatient.run(JOB, listen=lose_patience).status == "timed_out"
+    assert replace(planted("hang"), timeout_seconds=1).run(JOB).status == "timed_out"
     assert not [p for p in psutil.Process().children() if "worker" in " ".join(p.cmdline())]
 
 

@@ -34,7 +34,6 @@ def test_the_suite_states_the_published_parameter_counts():
     ("backend", "settings", "workloads"),
     [
         ("torch", {}, ["cifar10-cnn"]),
-        ("jax", {}, ["cifar10-tutorial"]),
         ("mlx", {}, ["cifar10-cnn"]),
         ("tensorflow", {"onednn": True}, ["cifar10-cnn"]),
         *(
@@ -64,6 +63,7 @@ def test_a_back_ends_extra_alone_gives_a_working_agent(backend, tmp_path):
     program, file = python_of(backend).with_name("macbench-agent"), tmp_path / "report.json"
     (row,) = printed(call(program, "run", *TINY, "--json", "--output", file, **hasty()))
     assert (row["status"], row["backend"]) == ("ok", backend)
+    assert row["settings"]["xla"] == (backend == "jax")
     assert "tensorflow" not in read_report(file).report.software.packages
 
 
