@@ -15,7 +15,7 @@ SCENES = {
     "steady, 1% noise": (0.3, 0.01, 0, 0, 3),
     "noise that lingers (autocorrelation 0.7)": (0.3, 0.05, 0.7, 0, 3),
     "3% between processes, three trials": (0.3, 0.03, 0, 0.03, 3),
-    "3% between processes, seven trials": (0.3, 0.03, 0, 0.03, 7),
+    "3% between processes, five trials": (0.3, 0.03, 0, 0.03, 5),
     "3% between processes, the spread of one trial": (0.3, 0.03, 0, 0.03, 1),
 }
 

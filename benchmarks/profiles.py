@@ -51,7 +51,7 @@ def main() -> None:
             f"| {changed_settings(Settings(**tuned['settings']))} |",
             flush=True,
         )
-    # One pair of runs has the machine's whole noise. `step_time` cancels it, for three workloads.
+    # One pair of runs has the machine's whole noise. `step_time` cancels it, for four workloads.
     gap = geometric_mean(gaps) - 1
     target(f"stock is {gap:+.1%} from plain fit over all (within 5%)", abs(gap) <= 0.05)
     mean = geometric_mean(gains)
