@@ -1,5 +1,7 @@
 """How long a trial will take, learnt from the trials so far."""
 
+from statistics import fmean
+
 from macbench_agent.measure.trials import BRIEF
 from macbench_shared.analysis.summary import samples_per_second
 from macbench_shared.catalogue.workloads import WORKLOADS
@@ -19,7 +21,7 @@ class Forecast:
 
     def learn(self, result: Result) -> None:
         if rate := samples_per_second(result):
-            self._known[result.case] = result.trials[-1].duration_seconds
+            self._known[result.case] = fmean(trial.duration_seconds for trial in result.trials)
             # The best so far: small workloads say little about the speed of large ones.
             device, gflops = result.case.device, rate * _sample_gflop(result.case)
             self._gflops[device] = max(self._gflops.get(device, 0), gflops)

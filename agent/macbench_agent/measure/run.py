@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 from typing import Protocol
 
 from macbench_agent.measure.forecast import Forecast
@@ -105,13 +104,8 @@ class Run:
 
     def _round_seconds(self, cases: Sequence[Case]) -> float:
         """How long one trial of each case takes, leaving out those that have failed."""
-        seconds = 0.0
-        for case in cases:
-            if not (so_far := self.results.get(case)):
-                seconds += self._forecast.seconds(case)
-            elif so_far.status == "ok":
-                seconds += fmean(trial.duration_seconds for trial in so_far.trials)
-        return seconds
+        failed = {case for case, result in self.results.items() if result.status != "ok"}
+        return sum(self._forecast.seconds(case) for case in cases if case not in failed)
 
     def _has_time_for(self, case: Case) -> bool:
         """Until a trial has run here the forecast is a guess, so the first is always tried."""
