@@ -1,6 +1,7 @@
 """Standard, stock and tuned from one run on the CPU, beside plain scripts.
 
-Arguments name fewer workloads. It needs `make torch`.
+Arguments name fewer workloads. It needs `make torch`. Stock and plain `fit` are measured far apart
+here, with the machine's whole noise between them: `step_time` judges that gap.
 """
 
 import os
@@ -30,7 +31,7 @@ def main() -> None:
     with TemporaryDirectory() as home:
         asked = ("--device", "cpu", "--profile", "all", "--workload", ",".join(names))
         rows = {(row["workload"], row["profile"]): row for row in agent(home, "run", *asked)}
-    gaps, gains = [], []
+    gains = []
     print("| Workload | Standard | Stock | Plain `fit` | Fastest plain | Tuned | Gain | With |")
     for name in names:
         standard, stock, tuned = (rows[name, each] for each in ("standard", "stock", "tuned"))
@@ -43,7 +44,6 @@ def main() -> None:
         print(name, scripts, file=sys.stderr)
         speeds = [row["samples_per_second"] for row in (standard, stock, tuned)]
         fastest = max(scripts, key=scripts.get)
-        gaps.append(speeds[1] / scripts["fit"])
         gains.append(speeds[2] / scripts[fastest])
         print(
             f"| `{name}` | {speeds[0]:.4g} | {speeds[1]:.4g} | {scripts['fit']:.4g} "
@@ -51,9 +51,6 @@ def main() -> None:
             f"| {changed_settings(Settings(**tuned['settings']))} |",
             flush=True,
         )
-    # One pair of runs has the machine's whole noise. `step_time` cancels it, for four workloads.
-    gap = geometric_mean(gaps) - 1
-    target(f"stock is {gap:+.1%} from plain fit over all (within 5%)", abs(gap) <= 0.05)
     mean = geometric_mean(gains)
     target(f"tuned is {mean:.2f} times the fastest plain script (at least 1.25)", mean >= 1.25)
     target(f"its least gain is {min(gains):.2f} (at least 1)", min(gains) >= 1)
