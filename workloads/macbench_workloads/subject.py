@@ -5,16 +5,16 @@ import gc
 import importlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 from numpy.typing import NDArray
 
 from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.catalogue.failures import Failure
-from macbench_shared.contract.job import Device, Job
+from macbench_shared.contract.job import Device, Job, Precision
 
 Sketches = dict[str, NDArray[Any]]
 
@@ -107,6 +107,12 @@ class Subject(Protocol):
 
     def peak_memory_bytes(self) -> int | None:
         """The device's, where the framework knows it."""
+
+
+def coarsest(precisions: Iterable[str]) -> str:
+    """A model's precision, from those of its parts. The coarsest decides how far it may be off."""
+    known = [name for name in precisions if name in get_args(Precision)]
+    return min(known, key=lambda name: int(name[-2:]), default="float32")
 
 
 def load(job: Job) -> Any:

@@ -22,6 +22,15 @@ def double():
     return keras.Sequential([keras.Input((10,), dtype="float64"), layers.Dense(4, dtype="float64")])
 
 
+def double_head():
+    return keras.Sequential([keras.Input((10,)), layers.Dense(4), layers.Dense(4, dtype="float64")])
+
+
+def half_head():
+    stack = [layers.Dense(4, dtype=kind) for kind in ("float64", "float64", "mixed_bfloat16")]
+    return keras.Sequential([keras.Input((10,)), *stack])
+
+
 def rmsprop():
     return _plain("rmsprop")
 

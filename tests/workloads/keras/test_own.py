@@ -9,7 +9,7 @@ from tests.workloads.keras.running import inside, trials
 pytestmark = [pytest.mark.worker, pytest.mark.xdist_group("keras-own")]
 FILE = str(Path(__file__).with_name("own_models.py"))
 FUNCTIONS = ["summed_loss", "fixed_batch", "dataset", "named_ends", "noisy"]
-FUNCTIONS += ["wrong_targets", "no_model", "double"]
+FUNCTIONS += ["wrong_targets", "no_model", "double", "double_head", "half_head"]
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +37,12 @@ def test_what_leaves_nothing_to_check_is_measured_and_said_to_be_unchecked(told,
     assert reason in told[name]["note"]
 
 
-def test_a_model_in_float64_is_recorded_so(told):
-    assert (told["double"]["status"], told["double"]["settings"]["precision"]) == ("ok", "float64")
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [("double", "float64"), ("double_head", "float32"), ("half_head", "mixed_bfloat16")],
+)
+def test_a_models_precision_is_that_of_its_coarsest_layer(told, name, precision):
+    assert (told[name]["status"], told[name]["settings"]["precision"]) == ("ok", precision)
 
 
 def test_any_optimiser_is_compared_with_the_cpus(told):

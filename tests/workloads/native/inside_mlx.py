@@ -75,6 +75,10 @@ def sixteen_bits():
     return model, None
 
 
+def frozen_base():
+    return nn.Sequential(sixteen_bits()[0].freeze(), nn.Linear(3, 3)), None
+
+
 def two_inputs():
     inputs = mx.random.randint(0, 20, (3, 6)), mx.random.uniform(shape=(3, 2))
     return TwoInputs(), (inputs, mx.ones(3))
@@ -85,6 +89,7 @@ MODULES = {
     "classifier": (classifier, {"compiled": False}),
     "mixed": (classifier, {"precision": "mixed_bfloat16"}),
     "sixteen bits": (sixteen_bits, {}),
+    "frozen base": (frozen_base, {}),
     "two inputs": (two_inputs, {}),
     "own loss": (lambda: (Wrapped(lambda y: y.square().mean()), (mx.ones((3, 4)), None)), {}),
     "summed loss": (lambda: (Wrapped(lambda y: y.square().sum()), (mx.ones((3, 4)), None)), {}),

@@ -129,6 +129,17 @@ class Wrapped(nn.Linear):
         return self.after(super().forward(inputs))
 
 
+class OwnAutocast(nn.Sequential):
+    def forward(self, inputs):
+        with torch.autocast("cpu", torch.bfloat16):
+            return super().forward(inputs)
+
+
+def frozen_base():
+    base = Wrapped(lambda y: y.float()).bfloat16().requires_grad_(False)
+    return nn.Sequential(base, nn.Linear(3, 3)), None
+
+
 def convolutions():
     layers = [nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(0.1), nn.Flatten()]
     return nn.Sequential(*layers, nn.Linear(4 * 30 * 30, 10)), None
@@ -149,6 +160,8 @@ MODULES = {
     "mixed": (classifier, {"precision": "mixed_bfloat16"}),
     "sixteen bits": (lambda: (nn.Linear(4, 3).bfloat16(), None), {}),
     "double": (lambda: (nn.Linear(4, 3).double(), None), {}),
+    "frozen base": (frozen_base, {}),
+    "own autocast": (lambda: (OwnAutocast(nn.Linear(4, 3)), None), {}),
     "two inputs": (two_inputs, {}),
     "own loss": (lambda: (Wrapped(lambda y: y.square().mean()), (torch.rand(3, 4), None)), {}),
     "summed loss": (lambda: (Wrapped(lambda y: y.square().sum()), (torch.rand(3, 4), None)), {}),

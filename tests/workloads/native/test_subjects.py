@@ -108,6 +108,7 @@ def test_real_weights_give_transformers_own_loss_and_then_learn():
         ("own loss", "float32"),
         ("mixed", "mixed_bfloat16"),
         ("sixteen bits", "bfloat16"),
+        ("frozen base", "bfloat16"),
     ],
 )
 def test_a_users_module_is_checked_and_trained(backend, name, precision):
@@ -117,9 +118,12 @@ def test_a_users_module_is_checked_and_trained(backend, name, precision):
     assert seen["losses"][-1] < max(seen["losses"][:-1])
 
 
-def test_a_module_in_float64_is_recorded_so():
-    seen = inside("torch")["modules"]["double"]
-    assert (seen["passed"], seen["settings"]["precision"]) == (True, "float64")
+@pytest.mark.parametrize(
+    ("name", "precision"), [("double", "float64"), ("own autocast", "mixed_bfloat16")]
+)
+def test_a_precision_that_a_module_sets_itself_is_recorded(name, precision):
+    seen = inside("torch")["modules"][name]
+    assert (seen["passed"], seen["settings"]["precision"]) == (True, precision)
 
 
 @both

@@ -2,19 +2,18 @@
 
 import gc
 import math
-from collections import Counter
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, get_args
+from typing import Any
 
 import keras
 
-from macbench_shared.contract.job import Job, Precision
+from macbench_shared.contract.job import Job
 from macbench_workloads import data
 from macbench_workloads.keras import models, optimizers
 from macbench_workloads.keras.backends import Step, jit_compile
 from macbench_workloads.keras.observation import ROWS, Observer
-from macbench_workloads.subject import Observation, Placement, Subject, TrialFailed
+from macbench_workloads.subject import Observation, Placement, Subject, TrialFailed, coarsest
 
 
 class KerasSubject:
@@ -52,18 +51,22 @@ class KerasSubject:
         return self._step.placement()
 
     def settings(self) -> dict[str, Any]:
-        policies = Counter(layer.dtype_policy.name for layer in self.model._flatten_layers())
-        # A mixed model often ends in a float32 layer, and may be one itself.
-        others = [name for name, _ in policies.most_common() if name in get_args(Precision)[1:]]
+        layers = filter(_computes, self.model._flatten_layers())
         optimizer = optimizers.inner(self.model.optimizer)
         return self._kind.settings(self.model, self._job) | {
-            "precision": others[0] if others else "float32",
+            "precision": coarsest(layer.dtype_policy.name for layer in layers),
             "fused_optimizer": type(optimizer).__module__ == "macbench_workloads.fused",
             "fixed_loss_scale": bool(self.model.optimizer.loss_scale_factor),
         }
 
     def peak_memory_bytes(self) -> int | None:
         return self._step.peak_memory_bytes() if self._job.device == "gpu" else None
+
+
+def _computes(layer: Any) -> bool:
+    """An input has a precision too, and so has a layer that only holds others."""
+    holds = layer._layers and not layer._trainable_variables
+    return not (holds or isinstance(layer, keras.layers.InputLayer))
 
 
 def build(job: Job, kind: type[Step]) -> Subject:

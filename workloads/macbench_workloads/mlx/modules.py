@@ -16,7 +16,7 @@ from macbench_workloads.native.examples import (
     Examples,
     guessed_inputs,
 )
-from macbench_workloads.subject import Mistake, Observation
+from macbench_workloads.subject import Mistake, Observation, coarsest
 
 # The axis of each kind of layer's weight that says how many features it takes.
 _INPUT_AXES = {"Embedding": 0, "Conv1d": -1, "Conv2d": -1, "Linear": -1}
@@ -27,11 +27,13 @@ class OwnModule(Training):
         device.choose(job)
         if not (trained := tree_flatten(model.trainable_parameters())):
             raise Mistake("The module has no weights to train.")
-        self.parameters = sum(weight.size for _, weight in tree_flatten(model.parameters()))
+        weights = [weight for _, weight in tree_flatten(model.parameters())]
+        self.parameters = sum(weight.size for weight in weights)
         precision = job.settings.precision
         mixed = precision.removeprefix("mixed_") if precision.startswith("mixed_") else None
         self._kind = getattr(mx, mixed) if mixed else trained[0][1].dtype
-        self._precision = precision if mixed else str(self._kind).rpartition(".")[2]
+        kinds = (str(weight.dtype).rpartition(".")[2] for weight in weights)
+        self._precision = precision if mixed else coarsest(kinds)
         self._examples = Examples(model.eval(), examples, _guesses(model), self._array, _loss)
         self.batch = self._examples.batch(job.batch_size)
         super().__init__(job, model.train(), job.custom.learning_rate or LEARNING_RATE, mixed)

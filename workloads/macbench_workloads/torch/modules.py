@@ -1,6 +1,7 @@
 """A user's own torch.nn.Module."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from macbench_workloads.native.examples import (
     Examples,
     guessed_inputs,
 )
-from macbench_workloads.subject import Mistake, Observation
+from macbench_workloads.subject import Mistake, Observation, coarsest
 from macbench_workloads.torch import device as devices
 from macbench_workloads.torch.training import Training
 
@@ -31,11 +32,13 @@ class OwnModule(Training):
         self.model = model.to(self.device)
         if not (trained := [weight for weight in model.parameters() if weight.requires_grad]):
             raise Mistake("The module has no weights to train.")
-        self._kind, self._mixed = trained[0].dtype, job.settings.precision.startswith("mixed_")
-        asked = getattr(torch, job.settings.precision.removeprefix("mixed_"))
-        self._computed_in = asked if self._mixed else self._kind
+        reals = [weight.dtype for weight in model.parameters() if weight.is_floating_point()]
+        self._kind = reals[0] if reals else trained[0].dtype
         self._without_noise()
-        self._examples = Examples(model, examples, _guesses(model), self._tensor, _loss)
+        with _own_autocasts(self.device) as mixed:
+            self._examples = Examples(model, examples, _guesses(model), self._tensor, _loss)
+        asked = [job.settings.precision] if job.settings.precision.startswith("mixed_") else []
+        self._precision = coarsest([*asked, *mixed, *map(_name, reals)])
         self.parameters = sum(weight.numel() for weight in model.parameters())
         self.batch = self._examples.batch(job.batch_size)
         model.train()
@@ -44,7 +47,9 @@ class OwnModule(Training):
         super().__init__(job, self.device, trained, job.custom.learning_rate or LEARNING_RATE)
 
     def forward(self, batch: Any) -> tuple[Any, Any]:
-        with torch.autocast(self.device, self._computed_in, enabled=self._mixed):
+        asked = self.job.settings.precision
+        kind = getattr(torch, asked.removeprefix("mixed_"))
+        with torch.autocast(self.device, kind, enabled=asked.startswith("mixed_")):
             return self._examples.forward(batch)
 
     def observe(self) -> Observation:
@@ -57,10 +62,8 @@ class OwnModule(Training):
         return observation
 
     def settings(self) -> dict[str, Any]:
-        # A complex number is a pair of reals.
-        name = str(self._computed_in.to_real()).removeprefix("torch.")
         return devices.switches(self.device) | {
-            "precision": f"mixed_{name}" if self._mixed else name,
+            "precision": self._precision,
             "compiled": bool(self.job.settings.compiled),
         }
 
@@ -72,6 +75,23 @@ class OwnModule(Training):
     def _tensor(self, part: Any) -> Any:
         tensor = torch.as_tensor(part).detach()
         return tensor.to(dtype=self._kind if tensor.is_floating_point() else None).to(self.device)
+
+
+@contextmanager
+def _own_autocasts(device: str) -> Iterator[list[str]]:
+    """Collects the precisions that a module turns on for itself, around any of its parts."""
+    found: list[str] = []
+
+    def look(*_: Any) -> None:
+        if torch.is_autocast_enabled(device):
+            found.append(f"mixed_{_name(torch.get_autocast_dtype(device))}")
+
+    with torch.nn.modules.module.register_module_forward_hook(look):
+        yield found
+
+
+def _name(kind: Any) -> str:
+    return str(kind).removeprefix("torch.")
 
 
 def _guesses(model: Any) -> Iterator[Any]:
