@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 CHROME_ON_MACOS = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# Playwright's own way to stop requests turns the cache off, which slows every visit.
+LOOPBACK_ONLY = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 expect.set_options(timeout=30_000)
 
@@ -19,7 +21,7 @@ def find_chromium():
 
 
 def launch(playwright):
-    return playwright.chromium.launch(executable_path=find_chromium(), args=QUIET)
+    return playwright.chromium.launch(executable_path=find_chromium(), args=QUIET + LOOPBACK_ONLY)
 
 
 def settle(page):
