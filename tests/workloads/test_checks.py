@@ -40,6 +40,19 @@ def test_one_wrong_tile_among_many_counts_in_full():
     assert checks.errors_in({"a_outputs": tiles}, {"a_outputs": truth}, "output") == [0.5]
 
 
+@pytest.mark.parametrize(
+    ("places", "change", "expected"),
+    [([2], 3, 0), ([2, 5], 3, 0.53), ([16], -4, 0.71), ([2], np.nan, np.nan)],
+    ids=["one element", "two elements", "the size", "not a number"],
+)
+def test_a_gradient_is_forgiven_one_finite_element_and_no_more(places, change, expected):
+    truth = checks.sketch(np.ones(100), 16)
+    seen = truth.copy()
+    seen[places] += change
+    [found] = checks.errors_in({"a_gradients": seen}, {"a_gradients": truth}, "gradient")
+    assert found == pytest.approx(expected, abs=0.01, nan_ok=True)
+
+
 @pytest.mark.parametrize(("seconds", "warmups"), [(10, 0), (1, 8)])
 def test_a_slow_step_needs_no_warm_up_beyond_the_first(seconds, warmups):
     steps = []

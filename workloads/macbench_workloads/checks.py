@@ -19,8 +19,7 @@ from macbench_workloads.subject import Sketches, Subject, Update
 
 OUTPUT_ELEMENTS = 64
 GRADIENT_ELEMENTS = 16
-# Relative errors of outputs and gradients. Right float32 kernels differ by 2e-5 in outputs, and by
-# 0.01 in a gradient where rounding flips a ReLU. A real fault is near 1: see docs/method.md.
+# Relative errors of outputs and gradients. docs/method.md has those of right kernels and of faults.
 TOLERANCES = {"float32": (0.01, 0.2), "reduced": (0.1, 0.5)}
 # A gradient that is zero in theory (an attention key's bias) is all rounding error, so each is
 # measured against at least this share of the model's median gradient.
@@ -92,8 +91,9 @@ def fault_in(check: dict[str, Any]) -> str:
 
 def errors_in(seen: Sketches, expected: Sketches, kind: str) -> list[float]:
     """For each array of that kind, the relative error of its worst sketch."""
+    difference = _but_for_one_element if kind == "gradient" else np.subtract
     return [
-        _relative(seen[name].astype(float) - truth, truth)
+        _relative(difference(seen[name].astype(float), truth), truth)
         if name in seen and seen[name].shape[-truth.ndim :] == truth.shape
         else math.inf
         for name, truth in expected.items()
@@ -119,6 +119,17 @@ def update_error(update: Update) -> float:
     # A small update of a large weight is partly lost in rounding, once or twice a step.
     rounding = 2 * len(update.gradients) * np.spacing(np.abs(update.before))
     return _relative(np.maximum(np.abs(update.after - weights) - rounding, 0), weights - before)
+
+
+def _but_for_one_element(seen: NDArray[Any], truth: NDArray[Any]) -> NDArray[Any]:
+    """Rounding that flips one ReLU can change one element of a gradient entirely.
+
+    So each sketch's worst element is left out, if it is finite. A fault moves many, or the size.
+    """
+    difference = np.abs(seen - truth)
+    difference[..., :-1].sort()
+    difference[..., -2] *= 0
+    return np.asarray(difference)
 
 
 def _relative(difference: NDArray[Any], truth: NDArray[Any]) -> float:

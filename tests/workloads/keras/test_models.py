@@ -52,6 +52,16 @@ def test_no_healthy_back_end_fails_the_check(backend, settings, workloads):
         assert told["settings"]["xla"] == (backend == "jax")
 
 
+@pytest.mark.slow
+@pytest.mark.worker
+@pytest.mark.parametrize("backend", ["tensorflow", "torch", "jax"])
+def test_a_relu_that_bfloat16_flips_is_no_fault(backend):
+    settings = {"onednn": True, "precision": "mixed_bfloat16"}
+    job = {"backend": backend, "workload": "resnet50-cifar100", "settings": settings}
+    told = trials({"half": job})["half"]
+    assert (told["status"], told["check"]["workaround"]) == ("ok", None), told
+
+
 @pytest.mark.worker
 def test_the_u_nets_resizing_has_tensorflows_own_gradient():
     assert max(inside("resizing_errors")) < 1e-5
