@@ -44,7 +44,9 @@ def test_the_suite_states_the_published_parameter_counts():
 )
 def test_no_healthy_back_end_fails_the_check(backend, settings, workloads):
     job = {"backend": backend, "batch_size": 4, "settings": settings}
-    for name, told in trials({name: job | {"workload": name} for name in workloads}).items():
+    jobs = {name: job | {"workload": name} for name in workloads}
+    # On Linux, MLX compiles each fused kernel with g++. The test of its extra does that.
+    for name, told in trials(jobs, {"MLX_DISABLE_COMPILE": "1"}).items():
         check = told["check"]
         assert (told["status"], told["parameters"]) == ("ok", PARAMETERS[name]), told
         assert (check["batch_size"], check["workaround"]) == (4, None)

@@ -1,4 +1,8 @@
-"""Everything that the tests ask of MLX, in one process. On Linux a step takes it seconds."""
+"""Everything that the tests ask of MLX, in one process.
+
+On Linux it compiles each fused kernel with g++, so few cases are compiled. The tests that run the
+agent compile the others.
+"""
 
 import json
 import sys
@@ -15,8 +19,8 @@ from macbench_workloads.mlx import language
 from macbench_workloads.native.language import Task
 
 
-def job(*arguments, **options):
-    return language_job("mlx", *arguments, **options)
+def job(*arguments, compiled=False, **options):
+    return language_job("mlx", *arguments, compiled=compiled, **options)
 
 
 def size(weights):
@@ -85,8 +89,8 @@ def two_inputs():
 
 
 MODULES = {
-    "alone": (convolutions, {}),
-    "classifier": (classifier, {"compiled": False}),
+    "alone": (convolutions, {"compiled": True}),
+    "classifier": (classifier, {}),
     "mixed": (classifier, {"precision": "mixed_bfloat16"}),
     "sixteen bits": (sixteen_bits, {}),
     "frozen base": (frozen_base, {}),
@@ -100,22 +104,23 @@ MODULES = {
 
 
 def everything():
+    modules = {name: (make, {"compiled": False} | own) for name, (make, own) in MODULES.items()}
     return {
         "counts": {spec.id: counted(dict(spec.config)) for spec in LANGUAGE},
         # The test that submits checks SmolLM2.
         "checks": {"gpt2": checked(job("gpt2-124m"))},
         "faults": {"lost activation in float32": lost_activation()},
-        "modules": own_modules("mlx", mx.random.seed, MODULES),
+        "modules": own_modules("mlx", mx.random.seed, modules),
         "folders": own_folders("mlx"),
     }
 
 
 def headline():
-    return checked(job("qwen3-0.6b-lora", precision="bfloat16", checkpointing=True))
+    return checked(job("qwen3-0.6b-lora", compiled=True, precision="bfloat16", checkpointing=True))
 
 
 def mixed():
-    return checked(job("gpt2-124m", precision="bfloat16"))
+    return checked(job("gpt2-124m", compiled=True, precision="bfloat16"))
 
 
 print(json.dumps(globals()[sys.argv[1]]()))
