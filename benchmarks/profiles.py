@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
 from macbench_shared.analysis.recipe import changed_settings
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads import CLASSIC
 from macbench_shared.contract.job import Settings
 
 TORCH_PYTHON = Path(".tools/envs/torch/bin/python")
@@ -27,7 +27,7 @@ def plain(script: str, name: str, **variables: str) -> float:
 
 
 def main() -> None:
-    names = sys.argv[1:] or [spec.id for spec in WORKLOADS.values() if spec.suite == "classic"]
+    names = sys.argv[1:] or CLASSIC
     with TemporaryDirectory() as home:
         asked = ("--device", "cpu", "--profile", "all", "--workload", ",".join(names))
         rows = {(row["workload"], row["profile"]): row for row in agent(home, "run", *asked)}

@@ -17,12 +17,12 @@ from playwright.sync_api import sync_playwright
 from benchmarks import load
 from benchmarks.commands import target
 from benchmarks.stores import fill
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads import CLASSIC
 from tests import browsing
 from tests.programs import Server
 
 # What the synthetic reports have.
-FILLED = ["score", *(spec.id for spec in WORKLOADS.values() if spec.suite == "classic")]
+FILLED = ["score", *CLASSIC]
 CHANGED = """before =>
     document.querySelector('.heading').innerText != before
     && document.querySelector('[data-testid=stApp]').dataset.testScriptState == 'notRunning'"""

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
 from macbench_shared.analysis.statistics import estimate_median
-from macbench_shared.catalogue.workloads import QUICK
+from macbench_shared.catalogue.workloads import CLASSIC, QUICK
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Match:
 
 MATCHES = {
     "tape": Match(QUICK, "--sustain 0.5", 0.03, {"TF_ENABLE_ONEDNN_OPTS": "0"}),
-    "fit": Match((*QUICK, "resnet50-cifar100", "rps-large"), "--sustain 0.5 --profile stock", 0.05),
+    "fit": Match(CLASSIC, "--sustain 1.5 --profile stock", 0.05),
     "peft": Match(
         ("smollm2-135m-lora",),
         "--sustain 1.5 --backend torch --batch-size 1 --sequence-length 128",

@@ -13,14 +13,14 @@ from macbench_agent.machine.interpreter import Interpreter
 from macbench_agent.measure.devices import strongest_first
 from macbench_agent.measure.worker import Worker
 from macbench_shared import paths
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads import CLASSIC
 from macbench_shared.contract.job import Budget, Job
 
 TIMEOUT_SECONDS = 300
 
 
 def main() -> int:
-    names = sys.argv[1:] or [spec.id for spec in WORKLOADS.values() if spec.suite == "classic"]
+    names = sys.argv[1:] or CLASSIC
     platform, statuses = platforms.current(), set()
     card = platform.card(next(iter(strongest_first(platform)), None))
     with TemporaryDirectory() as scratch:

@@ -165,6 +165,7 @@ WORKLOADS = {spec.id: spec for spec in (
     _language("gpt2-124m", "GPT-2 124M, every weight", batch=4, length=512, lora=False),
 )}
 # fmt: on
+CLASSIC = tuple(workload.id for workload in WORKLOADS.values() if workload.suite == "classic")
 QUICK = ("cifar10-tutorial", "cifar10-cnn")
 # The language workload that is shown first: mlx-lm's default model.
 HEADLINE = "qwen3-0.6b-lora"

@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads import CLASSIC
 from macbench_shared.contract.job import Budget, Custom, Job, Settings
 from macbench_workloads import subject, trial
 
@@ -126,9 +126,7 @@ def own_models(file, saved, jobs):
 def traced_steps():
     """Each workload's size, and the kinds of operation that its step does on arrays of floats."""
     found = {}
-    for name, spec in WORKLOADS.items():
-        if spec.suite != "classic":
-            continue
+    for name in CLASSIC:
         job = Job(name, 2)
         built = subject.load(job).build(job)
         found[name] = {"parameters": built.parameters, "macs": multiply_accumulates(built.model)}

@@ -2,11 +2,10 @@
 
 import pytest
 
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads import CLASSIC, WORKLOADS
 from tests.stand_in import stand_in  # noqa: F401
 from tests.workloads.keras.running import inside, trials
 
-CLASSIC = [name for name, spec in WORKLOADS.items() if spec.suite == "classic"]
 # Two that lose their ReLU, and the two that avoid operations which Metal lacks.
 VARIED = ["cifar10-tutorial", "cifar10-cnn", "unet-triangles", "transformer-lm"]
 # Of the operations for which tensorflow-metal 1.2.0 registers a float32 kernel, those that we use.
