@@ -4,13 +4,14 @@ import csv
 import io
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from statistics import median
 from typing import Any
 
 from rich.console import RenderableType
 
-from macbench_agent.reports.comparison import Pair, machine_changes
+from macbench_agent.reports.comparison import Pair, like_runs, machine_changes
 from macbench_shared import cells
 from macbench_shared.analysis.narrative import (
     batch_name,
@@ -19,13 +20,16 @@ from macbench_shared.analysis.narrative import (
     machine_line,
     outcome_text,
 )
-from macbench_shared.analysis.summary import samples_per_second
+from macbench_shared.analysis.summary import samples_per_second, speed
 from macbench_shared.analysis.verdict import MIN_CHANGE
 from macbench_shared.contract.envelope import Signed
+from macbench_shared.contract.report import Report
 from macbench_shared.terminal import table
 
 _HEADERS = ["workload", "device", "verdict", "batch", "before", "after", "ratio", "95% interval"]
 _TEXT_COLUMNS = 3
+# Fewer runs have no usual speed.
+_FEWEST_RUNS = 3
 
 
 def row(pair: Pair) -> dict[str, Any]:
@@ -71,6 +75,20 @@ def as_csv(pairs: list[Pair]) -> str:
         each["custom"] = each["custom"] and json.dumps(each["custom"])
         writer.writerow({name: cells.csv_cell(cell) for name, cell in each.items()})
     return text.getvalue()
+
+
+def beside_earlier_runs(report: Report, history: Sequence[Report]) -> Iterator[str]:
+    """An interval is of one sitting. Say so where it misses this machine's usual speed."""
+    for result, speeds in like_runs(report, history):
+        now = speed(result)
+        if not (now and now.low and now.high and len(result.trials) > 1):
+            continue
+        if len(speeds) >= _FEWEST_RUNS and not now.low <= (usual := median(speeds)) <= now.high:
+            yield (
+                f"{case_name(result.case)}: this machine's last {len(speeds)} runs gave "
+                f"{min(speeds) / now.value:.0%} to {max(speeds) / now.value:.0%} of this speed. "
+                f"Their median, {usual / now.value:.0%}, is outside this run's interval."
+            )
 
 
 def _title(before: Signed, after: Signed) -> str:

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from macbench_agent.cli import delivery, display, peers
+from macbench_agent.cli import comparing, delivery, display, peers
 from macbench_agent.cli.options import Exit
 from macbench_agent.cli.progress import Progress
 from macbench_agent.cli.setup import Setup
@@ -211,7 +211,9 @@ class Reporter:
         if self._as_json:
             terminal.show_json(display.rows(report))
         else:
-            terminal.show("", *display.describe(report), "")
+            history = [each.report for each in archive.history(self._public_key)]
+            drifted = comparing.beside_earlier_runs(report, history)
+            terminal.show("", *display.describe(report), *drifted, "")
             asked = Client(server) if self._deliver and server and not offline else None
             terminal.show(*peers.describe(report, asked))
         err.print(f"The signed report is {kept}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from operator import attrgetter
+from statistics import median
 
 from macbench_shared.analysis.comparable import ComparisonKey
 from macbench_shared.analysis.flags import condition_flags, result_flags
@@ -55,6 +56,14 @@ def pairs(before: Report, after: Report, history: Sequence[Report] = ()) -> list
     return found
 
 
+def like_runs(report: Report, history: Sequence[Report]) -> Iterator[tuple[Result, list[float]]]:
+    """Each result's speed in every run since the software or settings changed, up to this one."""
+    past = _stretches([*(old for old in history if old.started_at < report.started_at), report])
+    for result in report.results:
+        if _is_usual(report, result):
+            yield result, [median(sitting) for sitting in past[_series(report, result.case)][-1]]
+
+
 def machine_changes(before: Report, after: Report) -> list[str]:
     return changes(_fingerprint(before), _fingerprint(after))
 
@@ -90,7 +99,7 @@ def _both(
     same_work = attrgetter(*_SAME_WORK)(first.case) == attrgetter(*_SAME_WORK)(second.case)
     if first.status == second.status == "ok":
         sides = trial_speeds(first), trial_speeds(second)
-        drift = drift_of(sides, past.get((old.across_upgrades(), first.case.gpu_index), []))
+        drift = drift_of(sides, past.get(_series(before, first.case), []))
         verdict = judge(*sides, drift.size)
         # Other hardware still gets a verdict: it may be this machine, with a core taken away.
         if replace(old, hardware=new.hardware).across_upgrades() != new.across_upgrades():
@@ -119,17 +128,23 @@ def _stretches(history: Sequence[Report]) -> dict[object, list[list[Sitting]]]:
     for report in history[-HISTORY_REPORTS:]:
         software = software_facts(report.system, report.software)
         for result in report.results:
-            flags = [
-                f for t in result.trials for f in condition_flags(report.machine, t.conditions)
-            ]
-            if result.status == "ok" and not any(flag.excludes for flag in flags):
-                key = ComparisonKey.of(report, result.case).across_upgrades()
+            if _is_usual(report, result):
                 setup = (software, result.settings)
-                sittings[key, result.case.gpu_index].append((setup, trial_speeds(result)))
+                sittings[_series(report, result.case)].append((setup, trial_speeds(result)))
     return {
         key: [[speeds for _, speeds in same] for _, same in groupby(own, lambda each: each[0])]
         for key, own in sittings.items()
     }
+
+
+def _series(report: Report, case: Case) -> object:
+    return ComparisonKey.of(report, case).across_upgrades(), case.gpu_index
+
+
+def _is_usual(report: Report, result: Result) -> bool:
+    """Whether it was measured in conditions that say what this machine normally does."""
+    flags = [f for t in result.trials for f in condition_flags(report.machine, t.conditions)]
+    return result.status == "ok" and not any(flag.excludes for flag in flags)
 
 
 def _fingerprint(report: Report) -> dict[str, str]:

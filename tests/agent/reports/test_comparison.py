@@ -6,7 +6,7 @@ import random
 import pytest
 from typer.testing import CliRunner
 
-from macbench_agent.cli import app
+from macbench_agent.cli import app, comparing
 from macbench_agent.machine import platforms
 from macbench_agent.reports import archive, comparison, identity
 from macbench_shared import cells
@@ -86,6 +86,32 @@ def test_the_last_two_reports_are_judged_and_a_lost_core_is_slower():
 def test_a_change_is_judged_against_the_machines_own_drift(history, last, word):
     files = [keep("a", [trials(speed)], day=day) for day, speed in enumerate([*history, last])]
     assert verdicts(*files[-2:], code=5 * (word == "slower")) == [word]
+
+
+def told_after(*runs):
+    """Each run is a result, and the fields of its report."""
+    reports = [
+        open_report(synthetic.envelope("a", [result], day=day, **fields)).report
+        for day, (result, fields) in enumerate(runs)
+    ]
+    return list(comparing.beside_earlier_runs(reports[-1], reports))
+
+
+def test_a_run_whose_interval_misses_the_machines_usual_speed_is_told_so():
+    earlier = [(trials(speed), {}) for speed in (800, 900, 900, 1100)]
+    [told] = told_after(*earlier, (trials(1000), {}))
+    assert "last 5 runs gave 80% to 110% of this speed. Their median, 90%, is outside" in told
+    assert told_after(*earlier, (trials(901), {})) == []
+
+
+def test_only_enough_like_runs_are_set_beside_an_interval():
+    earlier = [(trials(900), {})] * 4
+    upgraded = {"software": {"python": "3.12.9", "packages": {"tensorflow": "2.20.0"}}}
+    assert told_after(*earlier, (trials(1000), upgraded)) == []
+    assert told_after(*earlier, (trials(1000, device="cpu"), {})) == []
+    assert told_after(*earlier, (synthetic.result(1000), {})) == []
+    assert told_after(*earlier, (synthetic.result(status="crashed"), {})) == []
+    assert told_after(earlier[0], (trials(1000), {})) == []
 
 
 @pytest.mark.parametrize("count", [3, 5])
