@@ -120,7 +120,10 @@ def estimates(medians: Medians, question: Question, wanted: Finetune) -> list[Es
     """A row for each hardware and size of memory, by name, on the back end that serves it best."""
     tokens = read_tokens(question.tokens)
     filters = Filters(
-        device=question.device, profile="standard", precision=question.precision or "usual"
+        device=question.device,
+        profile="standard",
+        precision=question.precision or "usual",
+        framework="all",
     )
     measured: dict[tuple[bool, bool, str], dict[str, list[Figures]]] = defaultdict(dict)
     for spec in WORKLOADS.values():
@@ -130,14 +133,21 @@ def estimates(medians: Medians, question: Question, wanted: Finetune) -> list[Es
                 measured[place].setdefault(series.backend, []).append(figures)
     rows = []
     for _, by_backend in sorted(measured.items()):
+        usable = [_ranked_if_any(found) for found in by_backend.values()]
         sizes: Counter[int | None] = Counter()
-        for found in by_backend.values():
+        for found in usable:
             for figures in found:
                 sizes.update(figures.ran)
         for size in sorted(dict(sizes.most_common(MAX_MEMORY_SIZES)), key=lambda gb: gb or 0):
-            options = [_estimate(wanted, tokens, found, size) for found in by_backend.values()]
+            options = [_estimate(wanted, tokens, found, size) for found in usable]
             rows.append(min(options, key=_preference))
     return rows or [_unmeasured(wanted, question.device or "gpu")]
+
+
+def _ranked_if_any(found: list[Figures]) -> list[Figures]:
+    """Another release serves only where the ranked one has not been measured."""
+    ranked = [f for f in found if not wording.other_release(f.series.backend, f.series.framework)]
+    return ranked or found
 
 
 def _estimate(wanted: Finetune, tokens: int, found: list[Figures], size: int | None) -> Estimate:
@@ -198,6 +208,8 @@ def _measurement(figures: Figures) -> Measurement:
         for speed in (figures.lower_quartile, figures.median, figures.upper_quartile)
     )
     shape = f"{finetune.batch_size} × {finetune.sequence_length}"
+    if release := wording.other_release(series.backend, series.framework):
+        shape += f" with {release}"
     name = f"{spec.id} at {shape} ({wording.count_machines(figures.machines)})"
     return Measurement(name, finetune, (low, median, high))
 

@@ -23,15 +23,15 @@ MACHINES = {
 }
 
 
-def envelopes():
-    for sender, (machine, speeds) in MACHINES.items():
+def envelopes(machines=MACHINES, **packages):
+    for sender, (machine, speeds) in machines.items():
         results = []
         for (backend, name), speed in speeds.items():
             length = WORKLOADS[name].sequence_length
             case = {"backend": backend, "sequence_length": length, "precision": "bfloat16"}
             made = synthetic.result(speed / length, name, case=case)
             results.append(made | {"settings": {"precision": "bfloat16"}})
-        software = {"python": "3.12.0", "packages": PACKAGES}
+        software = {"python": "3.12.0", "packages": PACKAGES | packages}
         yield synthetic.envelope(sender, results, machine, software=software)
 
 
@@ -60,6 +60,16 @@ def test_a_larger_one_needs_checkpointing_is_declined_or_does_not_fit(service):
     assert (rows[64].fits, rows[64].hours) == (True, "declined") and "Too far" in rows[64].note
     assert (rows[8].fits, rows[8].hours, rows[8].low_hours) == (False, "does not fit", None)
     assert not asked(service, model="llama-3.1-8b", training="full")[64].fits
+
+
+def test_another_release_serves_by_name_until_the_ranked_one_is_measured(service):
+    older = {"older": (synthetic.workstation(), {("torch", HEADLINE): 5000})}
+    service.send(*envelopes(older, torch="2.13.0"))
+    [row] = asked(service, tokens="36M").values()
+    assert row.estimated_hours == pytest.approx(2) and "on torch 2.13" in row.rests_on
+    service.send(*envelopes())
+    row = asked(service, tokens="36M")[24]
+    assert row.estimated_hours == pytest.approx(1) and "2.13" not in row.rests_on
 
 
 def test_without_a_like_measurement_only_the_memory_is_given(service):
