@@ -9,7 +9,7 @@ from nacl.signing import SigningKey
 
 from macbench_shared.analysis.flags import LEFT_METAL
 from macbench_shared.catalogue.hardware import APPLE_CHIPS
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads import CLASSIC, WORKLOADS
 from macbench_shared.contract import groups
 from macbench_shared.contract.envelope import public_key_of, seal
 from macbench_shared.contract.versions import lowest_version
@@ -81,9 +81,7 @@ def result(speed=1000.0, workload="cifar10-cnn", device="gpu", status="ok", case
 
 def suite(gflops, device="gpu", **options):
     return [
-        result(gflops / spec.training_gflop, name, device, **options)
-        for name, spec in WORKLOADS.items()
-        if spec.suite == "classic"
+        result(gflops / WORKLOADS[name].training_gflop, name, device, **options) for name in CLASSIC
     ]
 
 
