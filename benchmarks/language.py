@@ -1,10 +1,12 @@
 """The language workloads on PyTorch's CPU kernels: their memory, and Estimate's time.
 
-Run it in the environment that has the `torch` extra.
+Run it in the environment that has the `torch` extra. The shapes take turns, one trial each, so
+that a machine's drift falls on all of them alike.
 """
 
 import json
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
@@ -23,6 +25,7 @@ SMOLLM2_360M = CONFIGS["smollm2-135m"] | {
     "num_key_value_heads": 5,
 }
 UNSEEN = [("smollm2-135m-lora", 1, 1024), ("gpt2-124m", 8, 128), ("smollm2-360m", 1, 384)]
+ROUNDS = 5
 
 
 def run(name: str, batch: int, length: int) -> tuple[Finetune, dict]:
@@ -41,11 +44,15 @@ def run(name: str, batch: int, length: int) -> tuple[Finetune, dict]:
 
 
 def main() -> None:
+    rounds = [{case: run(*case) for case in MEASURED + UNSEEN} for _ in range(ROUNDS)]
     measured = []
-    for case in MEASURED + UNSEEN:
-        finetune, row = run(*case)
-        name, rate = "{} at {} × {}".format(*case), row["tokens_per_second"]
-        needed, peak = finetune.needed_bytes("torch", None), row["peak_memory_bytes"]
+    for case, (finetune, _) in rounds[0].items():
+        rows = [each[case][1] for each in rounds]
+        rates = [row["tokens_per_second"] for row in rows]
+        name, rate = "{} at {} × {}".format(*case), median(rates)
+        print(f"{name}, each round:", *(f"{each:.1f}" for each in rates))
+        needed = finetune.needed_bytes("torch", None)
+        peak = median(row["peak_memory_bytes"] for row in rows)
         text = f"{name}: {rate:.1f} tokens/s; {needed / 2**30:.2f} GB estimated"
         target(f"{text}, {needed / peak - 1:+.0%} from the peak", abs(needed / peak - 1) <= 0.25)
         if case in MEASURED:
