@@ -1,11 +1,13 @@
 """What a trial trains, whatever the framework: a model, its optimiser and one batch."""
 
+import contextlib
 import ctypes
 import gc
 import importlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, get_args
@@ -136,11 +138,21 @@ def module_of(backend: str, suite: str) -> Any:
     if suite not in BACKENDS[backend].libraries:
         able = " or ".join(spec.id for spec in BACKENDS.values() if suite in spec.libraries)
         raise Mistake(f"{BACKENDS[backend].title} cannot train this model. Add --backend {able}.")
-    # A framework's import makes very many lasting objects, which the collector would keep walking.
+    with lasting_imports():
+        return importlib.import_module(BACKENDS[backend].libraries[suite].module)
+
+
+@contextlib.contextmanager
+def lasting_imports() -> Iterator[None]:
+    """A framework's import makes very many lasting objects, which the collector need never walk."""
+    known = len(sys.modules)
     gc.disable()
     try:
-        return importlib.import_module(BACKENDS[backend].libraries[suite].module)
+        yield
     finally:
+        # Only once: by a later call there may be a model, which must stay collectable.
+        if len(sys.modules) > known:
+            gc.freeze()
         gc.enable()
 
 

@@ -5,13 +5,14 @@ from typing import Any
 from mlx import nn
 
 from macbench_shared.contract.job import Job
-from macbench_workloads.subject import Subject
+from macbench_workloads.subject import Subject, lasting_imports
 
 MODULE = nn.Module
 
 
 def build(job: Job) -> Subject:
-    from macbench_workloads.mlx import language
+    with lasting_imports():
+        from macbench_workloads.mlx import language
 
     return language.LanguageModel(job)
 

@@ -9,7 +9,7 @@ from macbench_shared.catalogue.language import LORA_RANK, LORA_SCALE
 from macbench_shared.contract.job import Job
 from macbench_workloads.native.language import CHECKED_TOKENS, Task, unbuildable
 from macbench_workloads.native.weights import LEFTOVER, Weights, plain_name
-from macbench_workloads.subject import Observation
+from macbench_workloads.subject import Observation, lasting_imports
 from macbench_workloads.torch import device as devices
 from macbench_workloads.torch.training import Training
 
@@ -68,8 +68,9 @@ class LanguageModel(Training):
 
 def _empty(task: Task, attention: str | None) -> Any:
     """The model with its small buffers, such as rotary frequencies, but no memory for weights."""
-    from accelerate import init_empty_weights
-    from transformers import AutoConfig, AutoModelForCausalLM
+    with lasting_imports():
+        from accelerate import init_empty_weights
+        from transformers import AutoConfig, AutoModelForCausalLM
 
     with init_empty_weights(include_buffers=False):
         model = AutoModelForCausalLM.from_config(

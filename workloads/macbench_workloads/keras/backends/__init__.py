@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from macbench_shared.contract.job import Job
-from macbench_workloads.subject import Placement, Subject
+from macbench_workloads.subject import Placement, Subject, lasting_imports
 
 # The first compute capability of NVIDIA's that has TF32.
 TF32_FROM = (8, 0)
@@ -86,6 +86,7 @@ def jit_compile(job: Job) -> bool | str:
 
 def subject(job: Job, kind: type[Step]) -> Subject:
     """Keras is imported only now, since it reads the back end's choice of device once."""
-    from macbench_workloads.keras import subject
+    with lasting_imports():
+        from macbench_workloads.keras import subject
 
     return subject.build(job, kind)
