@@ -13,6 +13,7 @@ from macbench_aggregator.ingest import upkeep
 from macbench_aggregator.ingest.admission import Admission, Refusal, Sender
 from macbench_aggregator.ingest.arrival import prepare
 from macbench_aggregator.ingest.writer import Writer
+from macbench_aggregator.owner import server_file
 from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.store import backups, database, ledger
 from macbench_shared import paths
@@ -34,10 +35,6 @@ class Options:
     free_floor_mb: int = database.DEFAULT_FREE_FLOOR_MB
     # Whether it is for synthetic reports. None takes the store as it is, for a short command.
     rehearsal: bool | None = False
-
-
-def server_file(name: str) -> Path:
-    return paths.folder("server") / name
 
 
 def _is_rehearsal(store: database.Store, asked: bool | None) -> bool:
@@ -75,7 +72,7 @@ class Metrics:
 
 
 class Service:
-    """Make one only while holding the owner's lock: see `serving`."""
+    """Make one only while holding the owner's lock: see `owner`."""
 
     def __init__(self, options: Options) -> None:
         self.options = options

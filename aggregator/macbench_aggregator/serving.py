@@ -1,7 +1,8 @@
-"""Running the aggregator. One process owns the database; other commands go through it."""
+"""Running the aggregator: as a server, or briefly for one command."""
 
 import contextlib
 import errno
+import gc
 import logging
 import socket
 import sys
@@ -11,10 +12,10 @@ from typing import Any
 
 import structlog
 import uvicorn
-from filelock import FileLock, Timeout
 
 from macbench_aggregator import api
-from macbench_aggregator.service import Options, Service, server_file
+from macbench_aggregator.owner import ownership, server_file
+from macbench_aggregator.service import Options, Service
 from macbench_shared import paths
 from macbench_shared.errors import UserError
 
@@ -23,35 +24,13 @@ DRAIN_SECONDS = 10
 MAX_WEBSOCKET_BYTES = 2**20
 
 
-@contextlib.contextmanager
-def ownership() -> Iterator[str | None]:
-    """Own the database, and yield None; or yield the address of the server that does."""
-    lock, address = FileLock(server_file("owner.lock")), server_file("address")
-    while True:
-        try:
-            lock.acquire(timeout=0.1)
-            break
-        except Timeout:
-            # Without an address, the owner is starting, stopping or a short command.
-            with contextlib.suppress(FileNotFoundError):
-                found = address.read_text(encoding="utf-8")
-                break
-    if not lock.is_locked:
-        yield found
-        return
-    try:
-        address.unlink(missing_ok=True)
-        yield None
-    finally:
-        address.unlink(missing_ok=True)
-        lock.release()
-
-
 def serve(
     host: str, port: int, proxies: Sequence[str], options: Options, announce: Callable[[str], None]
 ) -> None:
     from macbench_aggregator import pages
 
+    # What was imported lasts, and each full collection would hold up uploads to walk it.
+    gc.freeze()
     _set_up_logs(logging.INFO)
     with _listen(host, port) as listener, ownership() as other:
         if other:

@@ -1,5 +1,7 @@
 """What both commands share: flags have variables, text stays text, a user's mistake is one line."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -83,6 +85,8 @@ def write(text: str) -> None:
 
 def run(app: Callable[[], object]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Python's last collections would walk every imported object, for a fifth of a short command.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows, or an ASCII locale, cannot hold every character of a label.
         sys.stdout.reconfigure(errors="replace")

@@ -53,11 +53,13 @@ class Remote:
 def connect() -> Iterator[Remote]:
     import httpx
 
-    from macbench_aggregator import serving
-    from macbench_aggregator.service import server_file
+    from macbench_aggregator.owner import ownership, server_file
 
-    with serving.ownership() as address, contextlib.ExitStack() as stack:
-        address = address or stack.enter_context(serving.briefly())
+    with ownership() as address, contextlib.ExitStack() as stack:
+        if not address:
+            from macbench_aggregator import serving
+
+            address = stack.enter_context(serving.briefly())
         secret = server_file("operator.secret").read_text(encoding="utf-8").strip()
         headers = {"Authorization": f"Bearer {secret}"}
         # trust_env would send the secret to whatever HTTP_PROXY names.
