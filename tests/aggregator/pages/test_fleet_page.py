@@ -10,7 +10,7 @@ from macbench_shared.contract.envelope import open_report
 from tests import browsing, lab
 from tests.programs import Server
 
-pytestmark = pytest.mark.server
+pytestmark = [pytest.mark.server, pytest.mark.xdist_group("pages")]
 MACHINES = lab.troubled()
 TROUBLED = {name for name, (trouble, _) in MACHINES.items() if trouble}
 HOSTILE = "<img src=x> **a** [b](http://c)"

@@ -18,6 +18,7 @@ from tests.market import CARD, LARGE, M1, M2_MAX, MAX, SMALL_CARD, tokens
 from tests.programs import Server
 from tests.synthetic import envelope, mac, result, workstation
 
+pytestmark = pytest.mark.xdist_group("pages")
 HOSTILE = ["=1+1", "<script>alert(1)</script>", "![x](http://127.0.0.1:9/x.png) | b"]
 PHONE = {"width": 390, "height": 844}
 

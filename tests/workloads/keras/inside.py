@@ -14,7 +14,7 @@ import numpy as np
 
 from macbench_shared.catalogue.workloads import CLASSIC
 from macbench_shared.contract.job import Budget, Custom, Job, Settings
-from macbench_workloads import subject, trial
+from macbench_workloads import data, subject, trial
 
 
 class Told(dict):
@@ -128,7 +128,9 @@ def traced_steps():
     found = {}
     for name in CLASSIC:
         job = Job(name, 2)
-        built = subject.load(job).build(job)
+        # A trace does not depend on the weights' values, and there are 400 million.
+        with patch.object(data, "fix_weights"):
+            built = subject.load(job).build(job)
         found[name] = {"parameters": built.parameters, "macs": multiply_accumulates(built.model)}
         graph = built._step._one.get_concrete_function(built._step._batch).graph
         found[name]["operations"] = sorted(

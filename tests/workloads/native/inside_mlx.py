@@ -1,7 +1,7 @@
 """Everything that the tests ask of MLX, in one process.
 
-On Linux it compiles each fused kernel with g++, so few cases are compiled. The tests that run the
-agent compile the others.
+On Linux it compiles each fused kernel with g++, even for its own activations. So `everything` turns
+that off, and leaves compiled steps to the slow cases and the tests that run the agent.
 """
 
 import json
@@ -89,7 +89,7 @@ def two_inputs():
 
 
 MODULES = {
-    "alone": (convolutions, {"compiled": True}),
+    "alone": (convolutions, {}),
     "classifier": (classifier, {}),
     "mixed": (classifier, {"precision": "mixed_bfloat16"}),
     "sixteen bits": (sixteen_bits, {}),
@@ -104,19 +104,23 @@ MODULES = {
 
 
 def everything():
-    modules = {name: (make, {"compiled": False} | own) for name, (make, own) in MODULES.items()}
+    mx.disable_compile()
     return {
         "counts": {spec.id: counted(dict(spec.config)) for spec in LANGUAGE},
         # The test that submits checks SmolLM2.
         "checks": {"gpt2": checked(job("gpt2-124m"))},
         "faults": {"lost activation in float32": lost_activation()},
-        "modules": own_modules("mlx", mx.random.seed, modules),
+        "modules": own_modules("mlx", mx.random.seed, MODULES),
         "folders": own_folders("mlx"),
     }
 
 
 def headline():
     return checked(job("qwen3-0.6b-lora", compiled=True, precision="bfloat16", checkpointing=True))
+
+
+def module():
+    return own_modules("mlx", mx.random.seed, {"alone": MODULES["alone"]})["alone"]
 
 
 def mixed():

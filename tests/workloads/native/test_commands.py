@@ -12,7 +12,8 @@ pytestmark = pytest.mark.worker
 BRIEF = ("--repeat", 1, "--batch-size", 1, "--json")
 MODULES = {
     "torch": "import torch\nbuild = lambda: torch.nn.Linear(4, 3)",
-    "mlx": "from mlx import nn\nbuild = lambda: (nn.Linear(4, 3), ([[0.5, 1, 2, 3]], [2]))",
+    "mlx": "from mlx import nn\n"
+    "build = lambda: (nn.Sequential(nn.Linear(4, 3), nn.Dropout()), ([[0.5, 1, 2, 3]], [2]))",
 }
 
 

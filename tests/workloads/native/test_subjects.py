@@ -77,7 +77,8 @@ def test_tuned_settings_are_read_back_from_the_model():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("backend", "what"), [("torch", "compiled"), ("mlx", "headline"), ("mlx", "mixed")]
+    ("backend", "what"),
+    [("torch", "compiled"), ("mlx", "headline"), ("mlx", "mixed"), ("mlx", "module")],
 )
 def test_the_cases_that_take_long_pass_too(backend, what):
     check = inside(backend, what)
