@@ -45,7 +45,7 @@ def test_the_suite_states_the_published_parameter_counts():
 def test_no_healthy_back_end_fails_the_check(backend, settings, workloads):
     job = {"backend": backend, "batch_size": 4, "settings": settings}
     jobs = {name: job | {"workload": name} for name in workloads}
-    # On Linux, MLX compiles each fused kernel with g++. The test of its extra does that.
+    # On Linux, MLX compiles each fused kernel with g++. The slow test of its extra does that.
     for name, told in trials(jobs, {"MLX_DISABLE_COMPILE": "1"}).items():
         check = told["check"]
         assert (told["status"], told["parameters"]) == ("ok", PARAMETERS[name]), told
@@ -70,7 +70,7 @@ def test_the_u_nets_resizing_has_tensorflows_own_gradient():
 
 
 @pytest.mark.worker
-@pytest.mark.parametrize("backend", ["jax", "mlx"])
+@pytest.mark.parametrize("backend", ["jax", pytest.param("mlx", marks=pytest.mark.slow)])
 def test_a_back_ends_extra_alone_gives_a_working_agent(backend, tmp_path):
     program, file = python_of(backend).with_name("macbench-agent"), tmp_path / "report.json"
     (row,) = printed(call(program, "run", *TINY, "--json", "--output", file, **hasty()))
