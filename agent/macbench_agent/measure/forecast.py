@@ -29,12 +29,15 @@ class Forecast:
     def seconds(self, case: Case) -> float:
         if case in self._known:
             return self._known[case] + self._cooldown_seconds
-        gflops = self._gflops.get(case.device) or GUESSED_GFLOPS[case.device]
-        step, budget = _sample_gflop(case) * case.batch_size / gflops, BRIEF[case.device]
+        step, budget = self.step_seconds(case), BRIEF[case.device]
         warmup = max(step, budget.warmup_seconds)
         sampling = max(MIN_SAMPLES * step, case.sustain_seconds or budget.sampling_seconds)
         before = self._cooldown_seconds + (self._search_seconds if case.profile == "tuned" else 0)
         return before + GUESSED_STARTUP_SECONDS + step + warmup + sampling
+
+    def step_seconds(self, case: Case) -> float:
+        gflops = self._gflops.get(case.device) or GUESSED_GFLOPS[case.device]
+        return _sample_gflop(case) * case.batch_size / gflops
 
 
 def _sample_gflop(case: Case) -> float:

@@ -71,13 +71,20 @@ class Run:
                 number < FEWEST_TRIALS or (number + 1) * self._round_seconds(cases) <= RUN_SECONDS
             )
 
+        def is_expected(case: Case, number: int) -> bool:
+            """Before a case's first trial, only the forecast says whether it will get more."""
+            slow = (
+                case not in self.results and self._forecast.step_seconds(case) > SLOW_STEP_SECONDS
+            )
+            return is_due(case, number) and not (slow and number and not repeat)
+
         # What cannot fit is answered at once, and stays out of the forecast. Tuning may yet fit it.
         for case in cases:
             if case.profile != "tuned" and is_due(case, 0) and not self._trials.would_fit(case):
                 self._record(self._first(case))
         for place, (case, number) in enumerate(order):
             if is_due(case, number) and self._has_time_for(case):
-                ahead = [later for later, n in order[place + 1 :] if is_due(later, n)]
+                ahead = [later for later, n in order[place + 1 :] if is_expected(later, n)]
                 self._record(self._trial(case, ahead))
         return not any(is_due(case, number) for case, number in order)
 

@@ -30,6 +30,17 @@ def test_a_case_gets_several_trials_unless_its_steps_are_slow(speed, trial_secon
     assert len(run.results[CASE].trials) == count
 
 
+@pytest.mark.parametrize(
+    ("batch_size", "repeat", "more"), [(1, None, 2), (64, None, 0), (64, 3, 2)]
+)
+def test_the_first_forecast_expects_one_trial_of_slow_steps(batch_size, repeat, more):
+    told = []
+    watch = SimpleNamespace(starting=lambda _, ahead: told.append(ahead), finished=lambda _: None)
+    run = Run(Scripted(lambda job: 80), None, Forecast(cooldown_seconds=60), watch)
+    run.measure([CASE.model_copy(update={"batch_size": batch_size})], repeat)
+    assert len(told[0]) == more
+
+
 def test_the_cases_of_a_run_share_its_time_and_a_failed_one_takes_none():
     cases = [CASE.model_copy(update={"batch_size": size}) for size in (8, 16, 32, 64)]
     trials = Scripted(
