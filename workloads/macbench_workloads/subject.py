@@ -150,7 +150,7 @@ def lasting_imports() -> Iterator[None]:
     try:
         yield
     finally:
-        # Only once: by a later call there may be a model, which must stay collectable.
+        # A rebuild imports nothing new, and the model that it replaces must stay collectable.
         if len(sys.modules) > known:
             gc.freeze()
         gc.enable()

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from macbench_aggregator.ranking.medians import Figures, Medians
 from macbench_aggregator.views import wording
 from macbench_aggregator.views.filters import Filters, Text
+from macbench_shared.analysis.comparable import is_suite_release
 from macbench_shared.analysis.estimate import Measurement, TooFar, duration, read_tokens
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.hardware import family_of
@@ -146,7 +147,7 @@ def estimates(medians: Medians, question: Question, wanted: Finetune) -> list[Es
 
 def _ranked_if_any(found: list[Figures]) -> list[Figures]:
     """Another release serves only where the ranked one has not been measured."""
-    ranked = [f for f in found if not wording.other_release(f.series.backend, f.series.framework)]
+    ranked = [f for f in found if is_suite_release(f.series.backend, f.series.framework)]
     return ranked or found
 
 

@@ -19,8 +19,8 @@ from macbench_workloads.mlx import language
 from macbench_workloads.native.language import Task
 
 
-def job(*arguments, compiled=False, **options):
-    return language_job("mlx", *arguments, compiled=compiled, **options)
+def job(*arguments, **options):
+    return language_job("mlx", *arguments, **options)
 
 
 def size(weights):
