@@ -12,7 +12,7 @@ from macbench_shared.catalogue.hardware import APPLE_CHIPS
 from macbench_shared.catalogue.workloads import CLASSIC, WORKLOADS
 from macbench_shared.contract import groups
 from macbench_shared.contract.envelope import public_key_of, seal
-from macbench_shared.contract.versions import lowest_version
+from macbench_shared.contract.report import SCHEMA_VERSION
 
 GIB = 2**30
 CARDS = {
@@ -99,7 +99,7 @@ def payload(sender="a", results=None, machine=None, day=0, group=None, **fields)
         "software": {"python": "3.12.0", "packages": {"tensorflow": "2.19.1", "keras": "3.16.0"}},
         "results": results or [result()],
     } | fields
-    return {"schema_version": lowest_version(made)} | made
+    return {"schema_version": SCHEMA_VERSION} | made
 
 
 def signed(fields, sender="a"):

@@ -15,8 +15,7 @@ pytestmark = pytest.mark.worker
 
 BACKEND_ROW = """
     BackendSpec(id="toy", title="Toy", distributions=("numpy",), release="2.1", extra="agent",
-        libraries={"classic": Library(("keras",), "3.16", "macbench_workloads.toy")},
-        schema_version=2),
+        libraries={"classic": Library(("keras",), "3.16", "macbench_workloads.toy")}),
 """
 BACKEND_MODULE = """
 import os

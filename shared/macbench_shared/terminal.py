@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from rich import box
@@ -40,6 +40,21 @@ def flag(name: str, help: str, **more: Any) -> Any:
     """An option with its MACBENCH_ variable."""
     variable = "MACBENCH_" + name.removeprefix("--").upper().replace("-", "_")
     return typer.Option(name, help=help, envvar=variable, **more)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        write(f"macbench {version('macbench')}\n")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool,
+    typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True),
+]
+Json = Annotated[bool, flag("--json", "Print JSON alone on standard output.")]
 
 
 def application(name: str, help: str) -> typer.Typer:

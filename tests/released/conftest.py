@@ -1,52 +1,40 @@
 import lzma
-import os
 import shutil
-import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from macbench_shared.contract.envelope import read_report
-from tests.programs import Server
-
-RELEASE = "e0c3255"
-FROZEN = Path(__file__).parent / RELEASE
 
 
-def frozen_report(name):
-    return read_report(FROZEN / "reports" / f"{name}.json")
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+
+    @property
+    def names(self):
+        return sorted(file.stem for file in (self.folder / "reports").iterdir())
+
+    def report(self, name):
+        return read_report(self.folder / "reports" / f"{name}.json")
+
+    def put_database_in(self, home):
+        (home / "server").mkdir(parents=True)
+        packed = (self.folder / "macbench.duckdb.xz").read_bytes()
+        (home / "server/macbench.duckdb").write_bytes(lzma.decompress(packed))
+
+
+RELEASES = {name: Release(Path(__file__).parent / name) for name in ("e0c3255", "f8ef6f6")}
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return RELEASES[request.param]
 
 
 @pytest.fixture
-def old_home(home, monkeypatch):
+def old_home(release, home, monkeypatch):
     """The release's home folder. Its server is an example address: send nothing to it."""
     monkeypatch.setenv("MACBENCH_MACHINE_ID", "frozen")
-    return shutil.copytree(FROZEN / "home", home, dirs_exist_ok=True)
-
-
-@pytest.fixture(scope="session")
-def old_data(tmp_path_factory):
-    """Today's server, started on the release's database. Tests only read from it."""
-    folder = tmp_path_factory.mktemp("released") / "server"
-    folder.mkdir()
-    packed = (FROZEN / "macbench.duckdb.xz").read_bytes()
-    (folder / "macbench.duckdb").write_bytes(lzma.decompress(packed))
-    with Server(folder.parent, "--no-rate-limit") as running:
-        yield running
-
-
-@pytest.fixture(scope="session")
-def old_server(tmp_path_factory):
-    """The release's own server, out of the repository's history."""
-    folder = tmp_path_factory.mktemp("release")
-    packages = ["aggregator", "shared"]
-    command = ["git", "archive", "--output", folder / "source.tar", RELEASE, *packages]
-    root = Path(__file__).parents[2]
-    if not shutil.which("git") or subprocess.run(command, cwd=root, capture_output=True).returncode:
-        pytest.skip(f"needs the history back to {RELEASE}")
-    subprocess.run(["tar", "xf", "source.tar"], cwd=folder, check=True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", os.pathsep.join(str(folder / name) for name in packages))
-        running = Server(folder / "home", "--no-rate-limit")
-    with running:
-        yield running
+    return shutil.copytree(release.folder / "home", home, dirs_exist_ok=True)

@@ -1,6 +1,6 @@
-"""Writes a release's fixtures. In a checkout of e0c3255, with its own Python:
+"""Writes a release's fixtures. In a checkout of f8ef6f6, after `make torch`:
 
-    PYTHONPATH=. python PATH/TO/freeze.py FOLDER
+    PYTHONPATH=. .venv/bin/python PATH/TO/freeze.py FOLDER
 
 It uses that release's modules and test helpers, so a later release needs its imports adjusted.
 """
@@ -15,11 +15,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import surface
-from macbench_shared.envelope import open_report, read_report
-
-from macbench_agent import archive, identity
-from macbench_shared import withdrawal
+from macbench_agent.reports import archive
+from macbench_shared.contract import withdrawal
+from macbench_shared.contract.envelope import open_report, read_report
 from tests import synthetic
 from tests.programs import BIN, Server, agent, environment, hasty, wait_for
 
@@ -31,7 +29,10 @@ group = "lab"
 group_secret = "a long shared secret"
 """
 LAB = ("lab", "a long shared secret")
-PRICES = f'hardware,price,currency,date,source\n"{surface.M3_MAX}",3500,USD,2026-01-01,synthetic\n'
+PRICES = """\
+hardware,price,currency,date,source
+"Apple M3 Max (40-core GPU, laptop)",3500,USD,2026-01-01,synthetic
+"""
 FIGURES = (
     "workload,chip,device,batch_size,samples_per_second,source\nvgg16,Apple M2,gpu,16,9,synthetic\n"
 )
@@ -59,6 +60,7 @@ def synthetic_reports():
         "member-2": make(
             "member", [result([3000, 3010, 2990])], group=LAB, label="Studio", day=1, **metal()
         ),
+        "partly-held": make("partly", [result(4400), result(1e7, "vgg16")], **metal()),
         "held": make("held", [result(1e8)], **metal()),
         "approved": make("approved", [result(800)], m1, duration_seconds=0.1, **metal()),
         "hidden": make("hidden", [result(4100)], **metal()),
@@ -68,20 +70,26 @@ def synthetic_reports():
 
 
 def measure(home, reports):
-    """A real run with its tuning, left in the outbox, and one that is stopped half way."""
+    """Real runs, two of them left in the outbox, and one that is stopped half way."""
     (home / "settings.toml").write_text(SETTINGS)
     run = ["run", "--workload", "cifar10-tutorial", "--device", "cpu"]
     real = reports / "real-cpu.json"
     agent(*run, "--profile", "both", "--tune-seconds", 1, "--output", real, **hasty())
     archive.queue(read_report(real), "https://bench.example.org")
+    small = ["--batch-size", 1, "--sequence-length", 32, "--repeat", 1]
+    language = reports / "real-language.json"
+    agent("run", "--workload", "smollm2-135m-lora", *small, "--output", language, **hasty())
+    model, own = home.parent / "net.py", home.parent / "own.json"
+    model.write_text("import torch\ndef build():\n    return torch.nn.Linear(8, 2)\n")
+    agent("run", "--model", f"{model}:build", "--repeat", 1, "--output", own, **hasty())
+    archive.queue(read_report(own), "https://bench.example.org")
     command = [BIN / "macbench-agent", *run, "--repeat", "3"]
     with subprocess.Popen(command, env=environment(**hasty())) as running:
-        wait_for((home / "state" / f"{identity.local_name()}.journal").exists, 600)
+        wait_for(lambda: list(home.glob("state/*.journal")), 600)
         running.send_signal(signal.SIGTERM)
 
 
 def serve(scratch, folder):
-    """Fills a server, and returns its part of the surface."""
     signed = {file.stem: read_report(file) for file in sorted((folder / "reports").iterdir())}
     with Server(scratch / "served", "--no-rate-limit") as server:
         for each in signed.values():
@@ -99,10 +107,8 @@ def serve(scratch, folder):
         server.operate("snapshot", folder / "snapshot")
         decided = {name: server.operate(name).stdout for name in ("held", "log")}
         (folder / "decided.json").write_text(json.dumps(decided, indent=1))
-        lines = list(surface.routes(server, signed["metal"].id, signed["metal"].envelope))
     database = (scratch / "served/server/macbench.duckdb").read_bytes()
     (folder / "macbench.duckdb.xz").write_bytes(lzma.compress(database))
-    return lines
 
 
 def main(folder, scratch):
@@ -118,15 +124,7 @@ def main(folder, scratch):
         (reports / f"{name}.json").write_bytes(open_report(envelope).envelope)
     measure(home, reports)
     shutil.copytree(home, folder / "home", ignore=shutil.ignore_patterns("logs", "*.lock"))
-    parts = {
-        "commands": surface.commands(),
-        "keys": surface.printed_keys(reports / "real-cpu.json"),
-        "routes": serve(scratch, folder),
-    }
-    (folder / "surface").mkdir()
-    for name, lines in parts.items():
-        text = "".join(f"{line}\n" for line in sorted(set(lines)))
-        (folder / "surface" / f"{name}.txt").write_text(text)
+    serve(scratch, folder)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the release wrote opens whole. `freeze.py` made it."""
+"""What each release wrote opens whole. `freeze.py` made it."""
 
 import json
 from base64 import b64decode
@@ -10,9 +10,8 @@ from macbench_agent.measure import journal
 from macbench_agent.measure.tuning import Choice
 from macbench_agent.reports import archive, identity, settings
 from macbench_shared.contract.envelope import public_key_of
-from tests.released.conftest import FROZEN, frozen_report
+from tests.programs import Server
 
-NAMES = sorted(file.stem for file in (FROZEN / "reports").iterdir())
 GONE = {"hidden": 404, "banned": 404, "withdrawn": 410}
 
 
@@ -24,24 +23,24 @@ def contains(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_report_opens_with_every_value_and_its_signed_bytes(name):
-    signed, stored = frozen_report(name), (FROZEN / "reports" / f"{name}.json").read_bytes()
-    written = json.loads(b64decode(json.loads(stored)["payload"]))
-    assert signed.envelope == stored
-    assert signed.report.started_at.isoformat() == written.pop("started_at").replace("Z", "+00:00")
-    del written["schema_version"]
-    assert contains(signed.report.model_dump(mode="json"), written)
+def test_every_report_opens_with_every_value_and_its_signed_bytes(release):
+    assert len(release.names) >= 12
+    for name in release.names:
+        signed = release.report(name)
+        stored = (release.folder / "reports" / f"{name}.json").read_bytes()
+        written = json.loads(b64decode(json.loads(stored)["payload"]))
+        assert signed.envelope == stored
+        started_at = written.pop("started_at").replace("Z", "+00:00")
+        assert signed.report.started_at.isoformat() == started_at
+        assert contains(signed.report.model_dump(mode="json"), written)
 
 
-def test_a_home_folder_keeps_its_settings_key_outbox_tuning_and_unfinished_run(old_home):
-    real, owner = frozen_report("real-cpu"), settings.load()
+def test_a_home_folder_keeps_its_settings_key_outbox_tuning_and_unfinished_run(release, old_home):
+    real, owner = release.report("real-cpu"), settings.load()
     assert (owner.server, owner.token) == ("https://bench.example.org", "the lab's upload token")
     assert public_key_of(identity.signing_key(platforms.current())) == real.report.public_key
     assert (owner.label, owner.membership(real.report.public_key)) == ("Bench 1", real.report.group)
-    assert [(each.file.stem, each.server) for each in archive.waiting()] == [
-        (real.id, owner.server)
-    ]
+    assert (real.id, owner.server) in [(each.file.stem, each.server) for each in archive.waiting()]
     unfinished = journal.read(platforms.current())
     assert unfinished.repeat == 3
     assert archive.history(real.report.public_key)[0] == real
@@ -50,28 +49,28 @@ def test_a_home_folder_keeps_its_settings_key_outbox_tuning_and_unfinished_run(o
     assert choice.settings == real.report.results[1].settings
 
 
-def assert_whole(server):
-    for name in NAMES:
-        signed = frozen_report(name)
+def assert_whole(server, release):
+    for name in release.names:
+        signed = release.report(name)
         answer = server.http.get(f"/api/v1/reports/{signed.id}")
         assert answer.status_code == GONE.get(name, 200), name
         assert name in GONE or answer.content == signed.envelope
-    for command, printed in json.loads((FROZEN / "decided.json").read_text()).items():
+    for command, printed in json.loads((release.folder / "decided.json").read_text()).items():
         lines = server.operate(command).stdout.splitlines()
         for old, new in zip(printed.splitlines(), lines, strict=True):
             assert new.split("\t")[: old.count("\t") + 1] == old.split("\t")
-    assert server.upload(frozen_report("banned").envelope).status_code == 403
-    assert server.upload(frozen_report("withdrawn").envelope).status_code == 410
+    assert server.upload(release.report("banned").envelope).status_code == 403
+    assert server.upload(release.report("withdrawn").envelope).status_code == 410
     assert {row["machine"]: row["reports"] for row in server.get("fleet/lab")} == {
-        "Bench 1": 1,
+        "Bench 1": sum(name.startswith("real-") for name in release.names),
         "Studio": 2,
     }
     assert 3500 in [row["price"] for row in server.get("value", workload="cifar10-cnn")]
     assert "synthetic" in [row["source"] for row in server.get("published", workload="vgg16")]
-    assert_same_standings(server)
+    assert_same_standings(server, release)
 
 
-def assert_same_standings(server):
+def assert_same_standings(server, release):
     """On the card, where no later correction applies."""
 
     def figures(rows):
@@ -81,23 +80,25 @@ def assert_same_standings(server):
             if row["vendor"] == "NVIDIA"
         }
 
-    released = figures(json.loads((FROZEN / "snapshot/standings.json").read_text()))
+    released = figures(json.loads((release.folder / "snapshot/standings.json").read_text()))
     assert len(released) == 10
     assert figures(server.get("leaderboard", framework="all")) == pytest.approx(released)
 
 
 @pytest.mark.server
-def test_a_database_keeps_its_reports_holds_decisions_group_and_prices(old_data):
-    assert_whole(old_data)
+def test_a_database_keeps_its_reports_holds_decisions_group_and_prices(release, home):
+    release.put_database_in(home)
+    with Server(home, "--no-rate-limit") as server:
+        assert_whole(server, release)
 
 
-def test_a_backup_restores_whole(server):
-    server.operate("restore", FROZEN / "backup")
-    assert_whole(server)
+def test_a_backup_restores_whole(server, release):
+    server.operate("restore", release.folder / "backup")
+    assert_whole(server, release)
 
 
-def test_a_snapshot_rebuilds_its_standings(server):
-    count = len(list((FROZEN / "snapshot/reports").iterdir()))
-    assert f"{count} new" in server.operate("import", FROZEN / "snapshot").stdout
-    assert_same_standings(server)
+def test_a_snapshot_rebuilds_its_standings(server, release):
+    count = len(list((release.folder / "snapshot/reports").iterdir()))
+    assert f"{count} new" in server.operate("import", release.folder / "snapshot").stdout
+    assert_same_standings(server, release)
     assert len(server.get("fleet/lab")) == 2

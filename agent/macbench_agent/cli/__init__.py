@@ -25,7 +25,7 @@ for command in (
 
 
 @app.callback()
-def choose_platform(context: typer.Context) -> None:
+def choose_platform(context: typer.Context, version: terminal.Version = False) -> None:
     """Every command finds the `Platform` in its context, where a rehearsal puts a pretend one."""
     from macbench_agent.machine import platforms
 

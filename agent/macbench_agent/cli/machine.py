@@ -13,7 +13,7 @@ from macbench_shared import terminal
 from macbench_shared.catalogue.workloads import QUICK, WORKLOADS
 
 
-def workloads(as_json: options.Json = False) -> None:
+def workloads(as_json: terminal.Json = False) -> None:
     """List the workloads."""
     if as_json:
         terminal.show_json(
@@ -44,7 +44,7 @@ def fingerprint(
         Path | None, terminal.flag("--replay", "Read a captured folder instead.", metavar="DIR")
     ] = None,
     python: options.Python = None,
-    as_json: options.Json = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """Show all that a report says about this machine."""
     from macbench_agent.machine import captures
@@ -69,7 +69,7 @@ def doctor(
         terminal.flag("--capture", "Save redacted output here, for a bug report.", metavar="DIR"),
     ] = None,
     python: options.Python = None,
-    as_json: options.Json = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """Explain what is wrong with the set-up, and how to mend it."""
     from macbench_agent.machine import captures

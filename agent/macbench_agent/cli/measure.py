@@ -51,7 +51,7 @@ def _suite_command(name: str, help: str, deliver: bool) -> Callable[..., None]:
         if_changed: options.IfChanged = False,
         when_idle: options.WhenIdle = False,
         timeout: options.Timeout = options.TIMEOUT_SECONDS,
-        as_json: options.Json = False,
+        as_json: terminal.Json = False,
     ) -> None:
         from macbench_agent.cli import setup
         from macbench_agent.cli.reporter import Method, Reporter
@@ -129,7 +129,7 @@ def sweep(
     cooldown: options.Cooldown = 0,
     tune_seconds: options.TuneSeconds = options.TUNE_SECONDS,
     timeout: options.Timeout = options.TIMEOUT_SECONDS,
-    as_json: options.Json = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """Double the batch or the sequence until it fails or swaps, and deliver as `submit` would."""
     from macbench_agent.cli import setup

@@ -21,7 +21,6 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-Json = Annotated[bool, flag("--json", "Print JSON alone on standard output.")]
 Server = Annotated[
     str | None, flag("--server", "The aggregator's URL; empty for none.", metavar="URL")
 ]

@@ -26,8 +26,7 @@ from macbench_agent.reports.settings import Owner
 from macbench_shared import terminal
 from macbench_shared.contract.envelope import Signed, public_key_of, sign_report
 from macbench_shared.contract.machine import software_facts
-from macbench_shared.contract.report import Case, Report, Result
-from macbench_shared.contract.versions import SCHEMA_VERSION
+from macbench_shared.contract.report import SCHEMA_VERSION, Case, Report, Result
 from macbench_shared.errors import UserError
 from macbench_shared.terminal import err
 

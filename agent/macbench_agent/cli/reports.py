@@ -21,7 +21,7 @@ def upload(
     ] = None,
     server: options.Server = None,
     token: options.Token = None,
-    as_json: options.Json = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """Deliver these signed reports, or those in the outbox to where each was meant to go."""
     from macbench_agent.cli import delivery
@@ -66,7 +66,7 @@ def withdraw(
     terminal.show(f"Withdrawn: {report_id}")
 
 
-def show(report: Report, as_json: options.Json = False) -> None:
+def show(report: Report, as_json: terminal.Json = False) -> None:
     """Verify a report and print its table."""
     from macbench_agent.cli import display
     from macbench_agent.reports import archive
@@ -78,7 +78,7 @@ def show(report: Report, as_json: options.Json = False) -> None:
         terminal.show(*display.describe(signed.report))
 
 
-def verify(report: Report, as_json: options.Json = False) -> None:
+def verify(report: Report, as_json: terminal.Json = False) -> None:
     """Check a report's signature and format."""
     from macbench_agent.reports import archive
 
@@ -97,7 +97,7 @@ def verify(report: Report, as_json: options.Json = False) -> None:
         )
 
 
-def history(context: typer.Context, as_json: options.Json = False) -> None:
+def history(context: typer.Context, as_json: terminal.Json = False) -> None:
     """List this machine's reports."""
     from macbench_agent.cli import display
 
@@ -121,7 +121,7 @@ def compare(
     format: Annotated[
         Literal["table", "markdown", "csv", "json"], typer.Option(help="What to print.")
     ] = "table",
-    as_json: options.Json = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """Say whether each case got slower from A to B, or set two machines side by side.
 

@@ -37,7 +37,7 @@ def train(
     learning_rate: options.LearningRate = None,
     python: options.Python = None,
     timeout: options.Timeout = options.TIMEOUT_SECONDS,
-    as_json: options.Json = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """Train whole epochs on the real data, timing training and validation apart."""
     from dataclasses import replace

@@ -27,6 +27,11 @@ for command in (
     app.command()(command)
 
 
+@app.callback()
+def common_options(version: terminal.Version = False) -> None:
+    """The options that come before any command."""
+
+
 def main() -> None:
     try:
         terminal.run(app)

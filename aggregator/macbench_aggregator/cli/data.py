@@ -35,7 +35,7 @@ def top(
     framework: Framework = None,
     sequence_length: SequenceLength = None,
     precision: Precision = None,
-    as_json: Annotated[bool, flag("--json", "Print JSON alone on standard output.")] = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """Print the leaderboard."""
     from macbench_aggregator.cli.remote import connect

@@ -7,7 +7,6 @@ import typer
 
 from macbench_shared import terminal
 from macbench_shared.catalogue.language import CONFIGS, MAX_CONFIG_BYTES, LanguagePrecision
-from macbench_shared.terminal import flag
 
 _MODEL = f"{', '.join(CONFIGS)}, or a config.json or its folder."
 
@@ -22,7 +21,7 @@ def estimate(
         LanguagePrecision | None, typer.Option(help="Default: bfloat16 on GPUs, float32 on CPUs.")
     ] = None,
     device: Annotated[Literal["cpu", "gpu"] | None, typer.Option(help="Default: both.")] = None,
-    as_json: Annotated[bool, flag("--json", "Print JSON alone on standard output.")] = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """Estimate the memory and hours of a fine-tune on each measured machine."""
     from macbench_aggregator.cli.remote import connect

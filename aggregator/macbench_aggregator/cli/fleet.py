@@ -18,7 +18,7 @@ def fleet(
     fail_if_attention: Annotated[
         bool, flag("--fail-if-attention", "Exit with 5 if anything is listed.")
     ] = False,
-    as_json: Annotated[bool, flag("--json", "Print JSON alone on standard output.")] = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """List what needs attention among a group's machines, worst first."""
     from macbench_aggregator.cli.remote import connect

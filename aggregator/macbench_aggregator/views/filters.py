@@ -10,8 +10,8 @@ from macbench_shared.catalogue.backends import BACKENDS, DEFAULT_BACKEND
 from macbench_shared.catalogue.hardware import family_of
 from macbench_shared.catalogue.language import DEFAULT_PRECISIONS
 from macbench_shared.catalogue.workloads import WORKLOADS
-from macbench_shared.contract.job import MAX_SEQUENCE_LENGTH, Precision
-from macbench_shared.contract.report import MAX_BATCH_SIZE, Backend, Profile
+from macbench_shared.contract.job import MAX_SEQUENCE_LENGTH, Backend, Precision
+from macbench_shared.contract.report import MAX_BATCH_SIZE, Profile
 
 MEASURES = (SCORE, *WORKLOADS)
 PROFILES = get_args(Profile)

@@ -61,8 +61,6 @@ class BackendSpec:
     # The fields of `Settings` that it can switch, each with the line that does so in a script;
     # none for an argument of Keras's `compile`.
     settings: Mapping[str, str] = field(default_factory=dict)
-    # The first version of the report format that knows it.
-    schema_version: int = 1
 
     @property
     def install_command(self) -> str:

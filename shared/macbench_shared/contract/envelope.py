@@ -13,8 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from macbench_shared.contract.record import first_problem, printable
 from macbench_shared.contract.refusals import Code
-from macbench_shared.contract.report import Report
-from macbench_shared.contract.versions import SCHEMA_VERSION, lowest_version
+from macbench_shared.contract.report import SCHEMA_VERSION, Report
 from macbench_shared.errors import UserError
 
 REPORT_TYPE = "application/vnd.macbench.report+json"
@@ -73,11 +72,8 @@ def seal(payload: bytes, key: SigningKey, payload_type: str = REPORT_TYPE) -> by
 
 
 def sign_report(report: Report, key: SigningKey) -> Signed:
-    """Without defaults, and under the lowest version, so that older servers can often read it."""
-    version = lowest_version(report.model_dump(exclude_defaults=True))
-    report = report.model_copy(update={"schema_version": version})
-    payload = report.model_dump_json(exclude_defaults=True).encode()
-    return Signed(hashlib.sha256(payload).hexdigest(), report, seal(payload, key))
+    """Sign the report, and open it again, so that nothing is signed that a reader would refuse."""
+    return open_report(seal(report.model_dump_json(exclude_defaults=True).encode(), key))
 
 
 def open_report(body: bytes) -> Signed:
@@ -129,9 +125,6 @@ def unseal(body: bytes, payload_type: str, model: type[Model]) -> tuple[Model, b
         message = model.model_validate_json(payload)
     except ValidationError as error:
         raise InvalidEnvelope(f"The signed content is not valid: {first_problem(error)}.") from None
-    older = isinstance(version, int) and version < SCHEMA_VERSION
-    if older and (needed := lowest_version(fields)) > fields["schema_version"]:
-        raise InvalidEnvelope(f"The report names schema version {version}, but uses {needed}'s.")
     return message, payload, _frame(payload_type, payload, signature)
 
 

@@ -20,6 +20,9 @@ from macbench_shared.contract.job import Backend as Backend
 from macbench_shared.contract.machine import Gpu, Machine, Software, System
 from macbench_shared.contract.record import Bytes, Count, Detail, Name, Record, Seconds
 
+# Raise it when a release adds a field or a value. Every addition has a default that means what its
+# absence meant, so older reports open unchanged.
+SCHEMA_VERSION = 3
 # The agent refuses to plan more than this, so an honest report always passes.
 MAX_RESULTS = 256
 MAX_TRIALS = 500
