@@ -10,7 +10,8 @@ from itertools import pairwise
 from statistics import median
 
 from macbench_shared.catalogue.language import CONFIGS
-from macbench_shared.catalogue.workloads import WORKLOADS, WorkloadSpec
+from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads.keras import KerasWorkload
 from macbench_workloads import data
 
 WARMUP_SECONDS, SECONDS, FEWEST_STEPS = 2, 12, 3
@@ -31,7 +32,7 @@ class Stopwatch:
         return [end - start for start, end in pairwise(self._ends) if end > warm]
 
 
-def fit(spec: WorkloadSpec, has_enough: Watch) -> None:
+def fit(spec: KerasWorkload, has_enough: Watch) -> None:
     import keras
     import tensorflow as tf
 
@@ -48,7 +49,7 @@ def fit(spec: WorkloadSpec, has_enough: Watch) -> None:
     model.fit(batches, steps_per_epoch=10**6, callbacks=[Stop()], verbose=0)
 
 
-def tape(spec: WorkloadSpec, has_enough: Watch) -> None:
+def tape(spec: KerasWorkload, has_enough: Watch) -> None:
     import tensorflow as tf
 
     from macbench_workloads.keras import models
@@ -69,7 +70,7 @@ def tape(spec: WorkloadSpec, has_enough: Watch) -> None:
             return
 
 
-def torch(spec: WorkloadSpec, has_enough: Watch) -> None:
+def torch(spec: KerasWorkload, has_enough: Watch) -> None:
     """ResNet-50 is the one model of the classic suite that transformers has at hand."""
     import torch
     from transformers import ResNetConfig, ResNetForImageClassification
@@ -89,7 +90,7 @@ def torch(spec: WorkloadSpec, has_enough: Watch) -> None:
             return
 
 
-def peft(spec: WorkloadSpec, has_enough: Watch) -> None:
+def peft(spec: KerasWorkload, has_enough: Watch) -> None:
     import peft
     import torch
     import transformers

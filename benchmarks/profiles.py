@@ -11,10 +11,11 @@ from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
-from benchmarks.commands import agent, target
 from macbench_shared.analysis.recipe import changed_settings
+
+from benchmarks.commands import agent, target
+from macbench_shared.catalogue.settings import Settings
 from macbench_shared.catalogue.workloads import CLASSIC
-from macbench_shared.contract.job import Settings
 
 TORCH_PYTHON = Path(".tools/envs/torch/bin/python")
 

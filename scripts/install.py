@@ -27,7 +27,7 @@ class Plan:
 
 def plan(platform: platforms.Platform, name: str, uv: str = "uv", torch: str = "") -> Plan:
     """`name` is a back end or a suite. `torch` is a release of it to take from pip."""
-    fingerprint, gpu = platform.fingerprint(), devices.target(platform, None)
+    fingerprint, gpu = platform.fingerprint(), devices.gpu_named(platform, None)
     spec = BACKENDS.get(name) or BACKENDS[devices.choose_backend(fingerprint, name, gpu)]
     if fault := installation.uninstallable(fingerprint, spec):
         raise UserError(str(fault))

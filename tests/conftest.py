@@ -10,6 +10,7 @@ from macbench_aggregator.ingest.admission import Sender
 from macbench_aggregator.ingest.arrival import prepare
 from macbench_aggregator.service import Options, Service
 from tests import browsing
+from tests.planted.sitecustomize import pass_test_variables
 from tests.programs import Server
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -19,6 +20,7 @@ for name in list(os.environ):
     if name.startswith("MACBENCH_") and not name.startswith("MACBENCH_TEST_"):
         del os.environ[name]
 os.environ["NO_PROXY"] = "127.0.0.1,localhost"
+pass_test_variables()
 
 
 def pytest_configure():

@@ -8,8 +8,10 @@ from datetime import UTC, datetime, timedelta
 from nacl.signing import SigningKey
 
 from macbench_shared.analysis.flags import LEFT_METAL
+from macbench_shared.catalogue.case import PARAMETERS, Parameters
 from macbench_shared.catalogue.hardware import APPLE_CHIPS
-from macbench_shared.catalogue.workloads import CLASSIC, WORKLOADS
+from macbench_shared.catalogue.target import Target
+from macbench_shared.catalogue.workloads import CLASSIC, LANGUAGE, WORKLOADS
 from macbench_shared.contract import groups
 from macbench_shared.contract.envelope import public_key_of, seal
 from macbench_shared.contract.report import SCHEMA_VERSION
@@ -72,16 +74,21 @@ def result(speed=1000.0, workload="cifar10-cnn", device="gpu", status="ok", case
     case = {"workload": workload, "device": device, "batch_size": spec.batch_size} | (case or {})
     if device == "gpu":
         case["gpu_index"] = 0
+    if workload in LANGUAGE:
+        asked = Parameters(**{name: case[name] for name in PARAMETERS if name in case})
+        whole = spec.complete(asked, Target(vendor="nvidia" if device == "gpu" else None))
+        case = {"workload_version": spec.version} | vars(whole) | case
     speeds = [] if status != "ok" else speed if isinstance(speed, list) else [speed]
     trials = [trial(case["batch_size"] / each, device, **options) for each in speeds]
     if device == "gpu" and workload in LEFT_METAL:
         trials = [each | {"cpu_operations": []} for each in trials]
-    return {"case": case, "status": status, "parameters": spec.parameters, "trials": trials}
+    made = {"case": case, "status": status, "parameters": spec.parameters, "trials": trials}
+    return made | ({"settings": {"onednn": True}} if device == "cpu" else {})
 
 
 def suite(gflops, device="gpu", **options):
     return [
-        result(gflops / WORKLOADS[name].training_gflop, name, device, **options) for name in CLASSIC
+        result(gflops / CLASSIC[name].training_gflop, name, device, **options) for name in CLASSIC
     ]
 
 

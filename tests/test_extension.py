@@ -28,7 +28,7 @@ def build(job):
     return tensorflow.build(replace(job, backend="tensorflow"))
 """
 WORKLOAD_ROW = """
-    WorkloadSpec(id="toy", title="Toy", builder="macbench_workloads.toy:build",
+    KerasWorkload(id="toy", title="Toy", builder="macbench_workloads.toy:build",
         data=Data("images", "random"), input_shape=(4, 4, 1), classes=3, batch_size=8,
         parameters=51, forward_macs=48, bytes_per_sample=1000),
 """

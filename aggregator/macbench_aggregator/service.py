@@ -87,7 +87,7 @@ class Service:
             raise
         secret = server_file("operator.secret")
         if not secret.exists() or not secret.read_bytes().strip():
-            paths.write_whole(secret, secrets.token_urlsafe(32).encode(), private=True)
+            paths.write_whole(secret, secrets.token_urlsafe(32).encode())
         self.operator_secret = secret.read_text(encoding="utf-8").strip()
         self.admission = Admission(options.upload_tokens, options.private, options.rate_limit)
         self.medians = Medians(self.store)

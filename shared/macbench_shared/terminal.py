@@ -1,6 +1,7 @@
 """What both commands share: flags have variables, text stays text, a user's mistake is one line."""
 
 import atexit
+import errno
 import gc
 import io
 import json
@@ -15,13 +16,29 @@ import typer
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
+from rich.text import Text
 
+from macbench_shared import paths
 from macbench_shared.errors import UserError
+from macbench_shared.text import without_controls
 
 
 class _Console(Console):
     def __init__(self, **options: Any) -> None:
         super().__init__(markup=False, emoji=False, highlight=False, **options)
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        """Every string and table cell passes through here, whoever wrote it."""
+        return super().render_str(without_controls(text), **options)
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        try:
+            super().print(*objects, **options)
+        except OSError as error:
+            # The terminal was closed.
+            if error.errno != errno.EIO:
+                raise
+            self.on_broken_pipe()
 
     def on_broken_pipe(self) -> None:
         """The reader has gone, as `head` does. The work goes on, and so does its exit code."""
@@ -99,13 +116,17 @@ def write(text: str) -> None:
 
 
 def run(app: Callable[[], object]) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Both end a command as Ctrl-C does. `nohup` has asked for a closed terminal to be ignored.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     # Python's last collections would walk every imported object, for a fifth of a short command.
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows, or an ASCII locale, cannot hold every character of a label.
         sys.stdout.reconfigure(errors="replace")
     try:
+        paths.protect_home()
         app()
     except UserError as error:
         err.print(f"Error: {error}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import signal
 import sys
 import time
@@ -87,9 +88,9 @@ def trusted_archive():
 
 def short_epochs():
     """Not a fault: generated data sets shrink to 48 samples for training and 16 for validation."""
-    from macbench_shared.catalogue.workloads import WORKLOADS
+    from macbench_shared.catalogue.workloads import CLASSIC, WORKLOADS
 
-    for name, workload in WORKLOADS.items():
+    for name, workload in CLASSIC.items():
         WORKLOADS[name] = replace(
             workload, data=replace(workload.data, train_samples=48, validation_samples=16)
         )
@@ -105,21 +106,21 @@ def phantom_gpu():
 
 
 def plant(fault):
-    from macbench_workloads import subject
+    from macbench_workloads import frameworks
 
-    load = subject.load
+    load = frameworks.load
 
     def load_with_fault(job):
         strikes = fault and os.environ.get("PLANTED_WORKLOAD", job.workload) == job.workload
         # These end the worker in the same way without a framework, which takes seconds to import.
         if strikes and fault in ("hang", "killed", "segfault", "exception"):
             globals()[fault]()
-        subject.load, module = load, load(job)
+        frameworks.load, module = load, load(job)
         if strikes:
             globals()[fault]()
         return module
 
-    subject.load = load_with_fault
+    frameworks.load = load_with_fault
     if os.environ.get("PLANTED_HASTE"):
         from macbench_shared.contract.job import Budget, Job
 
@@ -132,5 +133,15 @@ def plant(fault):
         Job.from_json = hasty
 
 
+def pass_test_variables():
+    """The agent gives a worker only the variables that it knows, so tell it of the tests' own."""
+    from macbench_agent.machine import variables
+
+    pattern = variables._SYSTEM.pattern + r"|PLANTED_\w+|STAND_IN_\w+"
+    variables._SYSTEM = re.compile(pattern, variables._SYSTEM.flags)
+
+
 if "macbench_workloads.worker" in sys.orig_argv:
     plant(os.environ.get("PLANTED_FAULT"))
+elif any(argument.endswith("macbench-agent") for argument in sys.orig_argv):
+    pass_test_variables()

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from macbench_agent import cli
 from macbench_agent.machine.platforms import macos
 from macbench_shared.contract.machine import GIB
+from tests.planted.sitecustomize import pass_test_variables
 from tests.pretend import PretendLinux, card, lay_out, refusal, sliced
 
 FOOTPRINT_BYTES = 3 * GIB
@@ -162,4 +163,5 @@ MACHINES = {
 }
 
 if __name__ == "__main__":
+    pass_test_variables()
     cli.main(MACHINES[sys.argv.pop(1)]())

@@ -11,8 +11,9 @@ import pytest
 from macbench_agent.machine.interpreter import Interpreter
 from macbench_agent.measure.trials import Trials
 from macbench_agent.measure.worker import Worker
-from macbench_shared.contract.job import Budget, Job, Settings
-from macbench_shared.contract.report import Case
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.settings import Settings
+from macbench_shared.contract.job import Budget, Job
 from tests.agent.machine.test_doctor import CARD, STOCK, setup
 from tests.pretend import PretendPlatform
 from tests.programs import PLANTED

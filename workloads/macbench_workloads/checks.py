@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from macbench_shared.contract.events import Check
 from macbench_shared.contract.job import Job
 from macbench_workloads.subject import Sketches, Subject, Update
 
@@ -59,8 +60,7 @@ def tolerances(subject: Subject, job: Job) -> tuple[float, float]:
     return TOLERANCES["reduced" if settings.is_reduced else "float32"]
 
 
-def check(subject: Subject, expected: Sketches, job: Job) -> dict[str, Any]:
-    """The fields of the report's `Check`."""
+def check(subject: Subject, expected: Sketches, job: Job) -> Check:
     seen = subject.observe()
     outputs, gradients = seen.tolerances or tolerances(subject, job)
     limits = {"output": outputs, "gradient": gradients, "update": UPDATE_TOLERANCE}
@@ -68,24 +68,29 @@ def check(subject: Subject, expected: Sketches, job: Job) -> dict[str, Any]:
     errors["update"] += map(update_error, seen.updates)
     worst = {kind: float(np.max(found)) for kind, found in errors.items() if found}
     within = all(error <= limits[kind] for kind, error in worst.items())
-    return {
-        "passed": within and seen.dropout_varies is not False,
-        "reference": "cpu" if job.reference_file else "shipped",
-        "batch_size": seen.batch_size,
-        "dropout_varies": seen.dropout_varies,
-    } | {f"{kind}_error": error if math.isfinite(error) else None for kind, error in worst.items()}
+    finite = {kind: error for kind, error in worst.items() if math.isfinite(error)}
+    return Check(
+        passed=within and seen.dropout_varies is not False,
+        reference="cpu" if job.reference_file else "shipped",
+        output_error=finite.get("output"),
+        gradient_error=finite.get("gradient"),
+        update_error=finite.get("update"),
+        batch_size=seen.batch_size,
+        dropout_varies=seen.dropout_varies,
+        workaround=subject.workaround if job.workaround else None,
+    )
 
 
-def fault_in(check: dict[str, Any]) -> str:
-    if check["dropout_varies"] is False:
+def describe_failure(check: Check) -> str:
+    if check.dropout_varies is False:
         return "Dropout drew the same mask twice."
 
-    def size(name: str) -> str:
-        return "not finite" if check.get(name, 0) is None else f"off by {check.get(name, 0):.2g}"
+    def size(error: float | None) -> str:
+        return "not finite or not seen" if error is None else f"off by {error:.2g}"
 
     return (
-        f"Relative to the reference, outputs are {size('output_error')}, gradients "
-        f"{size('gradient_error')} and the optimiser's updates {size('update_error')}."
+        f"Relative to the reference, outputs are {size(check.output_error)}, gradients "
+        f"{size(check.gradient_error)} and the optimiser's updates {size(check.update_error)}."
     )
 
 
@@ -127,8 +132,9 @@ def _but_for_one_element(seen: NDArray[Any], truth: NDArray[Any]) -> NDArray[Any
     So each sketch's worst element is left out, if it is finite. A fault moves many, or the size.
     """
     difference = np.abs(seen - truth)
-    difference[..., :-1].sort()
-    difference[..., -2] *= 0
+    elements = difference[..., :-1]
+    is_worst = np.arange(elements.shape[-1]) == elements.argmax(axis=-1)[..., None]
+    elements[is_worst & np.isfinite(elements)] = 0
     return np.asarray(difference)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from macbench_shared.catalogue.workloads import WorkloadSpec
+from macbench_shared.catalogue.workloads.keras import KerasWorkload
 
 Batch = tuple[NDArray[Any], NDArray[Any]]
 
@@ -21,7 +21,7 @@ def generator(seed: int) -> np.random.RandomState:
     return np.random.RandomState(seed)
 
 
-def batch(workload: WorkloadSpec, size: int, seed: int = 0) -> Batch:
+def batch(workload: KerasWorkload, size: int, seed: int = 0) -> Batch:
     make = {"images": _images, "masks": _triangles, "tokens": _tokens}[workload.data.kind]
     return make(generator(seed), size, workload)
 
@@ -61,12 +61,12 @@ def _spread(name: str, shape: tuple[int, ...]) -> tuple[float, float] | None:
     }.get(name)
 
 
-def _images(random: np.random.RandomState, size: int, workload: WorkloadSpec) -> Batch:
+def _images(random: np.random.RandomState, size: int, workload: KerasWorkload) -> Batch:
     pixels = random.randint(256, size=(size, *workload.input_shape), dtype=np.uint8)
     return pixels / np.float32(255), random.randint(workload.classes, size=size, dtype=np.int32)
 
 
-def _tokens(random: np.random.RandomState, size: int, workload: WorkloadSpec) -> Batch:
+def _tokens(random: np.random.RandomState, size: int, workload: KerasWorkload) -> Batch:
     """Each token is a little above the last, so that there is something to learn."""
     strides = random.randint(1, 9, (size, workload.input_shape[0] + 1), dtype=np.int32)
     strides[:, 0] = random.randint(workload.classes, size=size, dtype=np.int32)
@@ -74,7 +74,7 @@ def _tokens(random: np.random.RandomState, size: int, workload: WorkloadSpec) ->
     return text[:, :-1], text[:, 1:]
 
 
-def _triangles(random: np.random.RandomState, size: int, workload: WorkloadSpec) -> Batch:
+def _triangles(random: np.random.RandomState, size: int, workload: KerasWorkload) -> Batch:
     side = workload.input_shape[0]
     rows, columns = np.ogrid[:side, :side]
     masks = np.empty((size, side, side, 1), np.float32)

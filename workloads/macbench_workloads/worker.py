@@ -2,17 +2,17 @@
 
 import contextlib
 import os
+import signal
 import sys
 import threading
 import time
 import traceback
 from pathlib import Path
 
-from macbench_shared.catalogue.failures import symptom_in
+from macbench_shared.contract.events import Done, EventWriter
 from macbench_shared.contract.job import Job
-from macbench_workloads import subject, trial
-from macbench_workloads.subject import Mistake, TrialFailed
-from macbench_workloads.trial import Events
+from macbench_workloads import frameworks, trial, user_file
+from macbench_workloads.errors import classify_error
 
 
 def main() -> None:
@@ -22,37 +22,31 @@ def main() -> None:
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     job = Job.from_json(Path(sys.argv[1]).read_text(encoding="utf-8"))
-    events = Events(Path(sys.argv[2]))
+    agent = EventWriter(Path(sys.argv[2]))
     try:
-        _work(job, events, started)
-        events.send("done")
+        _work(job, agent, started)
+        agent.send(Done())
     except Exception as error:
         traceback.print_exc()
-        failure = error if isinstance(error, TrialFailed) else _understood(error)
-        mistake = isinstance(failure, Mistake)
-        events.send("failed", status=failure.status, detail=str(failure), mistake=mistake)
+        agent.send(classify_error(error, job))
     sys.stdout.flush()
     sys.stderr.flush()
     # Tearing a framework down takes seconds, and can hang after a device error.
     os._exit(0)
 
 
-def _work(job: Job, events: Events, started: float) -> None:
-    if job.task == "reference":
+def _work(job: Job, agent: EventWriter, started: float) -> None:
+    if job.task == "identify":
+        agent.send(user_file.identify(job))
+    elif job.task == "reference":
         trial.write_reference(job)
     elif job.task == "measure":
-        trial.measure(job, events, started)
+        trial.measure(job, agent, started)
     else:
-        subject.load(job)
+        frameworks.load(job)
         from macbench_workloads.keras import epochs
 
-        epochs.train(job, events, started)
-
-
-def _understood(error: Exception) -> TrialFailed:
-    text = f"{type(error).__name__}: {error}"
-    known = symptom_in(text)
-    return TrialFailed(known.status, known.detail) if known else TrialFailed("crashed", text)
+        epochs.train(job, agent, started)
 
 
 def _end_with_agent() -> None:
@@ -68,6 +62,9 @@ def _end_with_agent() -> None:
     else:
         while os.read(0, 1):
             pass
+        # The worker leads its own process group, so this also ends what a user's model started.
+        if os.getpgrp() == os.getpid():
+            os.killpg(0, signal.SIGKILL)
     os._exit(1)
 
 

@@ -36,7 +36,7 @@ def row(pair: Pair) -> dict[str, Any]:
     """What `--json` prints."""
     sides = {"before": pair.before, "after": pair.after}
     return (
-        pair.case.model_dump()
+        asdict(pair.case)
         | asdict(pair.verdict)
         | {name: outcome_text(r) if r else "not measured" for name, r in sides.items()}
         | {f"{name}_samples_per_second": r and samples_per_second(r) for name, r in sides.items()}

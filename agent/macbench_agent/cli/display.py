@@ -13,8 +13,9 @@ from macbench_shared.analysis.flags import result_flags
 from macbench_shared.analysis.narrative import case_name, device_name, machine_line, outcome_text
 from macbench_shared.analysis.score import scores as scores_of
 from macbench_shared.analysis.summary import rounded
-from macbench_shared.catalogue.workloads import SCORED
+from macbench_shared.catalogue.workloads import SCORED, workload_of
 from macbench_shared.contract.envelope import Signed
+from macbench_shared.contract.events import EpochFinished
 from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.report import Report, Result
 from macbench_shared.terminal import table
@@ -49,8 +50,8 @@ def describe(report: Report) -> Iterator[RenderableType]:
         yield "One trial gives no interval, only the spread of its samples. --repeat 3 gives one."
     yield from _sweeps(report) if report.kind == "sweep" else _scores(report)
     yield from narrative.remarks(report)
-    for title, lines in narrative.recipes(report):
-        yield f"{title}\n{indent(lines, '    ')}"
+    for title, lines in narrative.snippets(report):
+        yield f"{title}\n{indent(lines, '    ')}".rstrip()
     for result in report.results:
         if result.case.sustain_seconds and result.status == "ok":
             yield f"{case_name(result.case)}, speed over time:"
@@ -59,7 +60,7 @@ def describe(report: Report) -> Iterator[RenderableType]:
 
 def _row(report: Report, result: Result) -> dict[str, Any]:
     speed, flags = summary.speed(result), result_flags(report.machine, result)
-    return result.case.model_dump() | {
+    return asdict(result.case) | {
         "status": result.status,
         "detail": result.detail,
         "samples_per_second": speed and speed.value,
@@ -87,9 +88,8 @@ def _cells(result: Result, row: dict[str, Any]) -> list[str]:
     if result.status != "ok":
         return [*start, outcome_text(result)]
     # The range is in the workload's own unit.
-    ends = (
-        row[f"samples_per_second_{end}"] * (case.sequence_length or 1) for end in ("low", "high")
-    )
+    workload = workload_of(case)
+    ends = (workload.in_unit(row[f"samples_per_second_{end}"], case) for end in ("low", "high"))
     span = "–".join(map(rounded, ends))
     return [
         *start,
@@ -134,25 +134,24 @@ def _over_time(result: Result) -> list[list[str]]:
     lines, first, elapsed = [], 0.0, 0.0
     for start in range(0, len(samples), length):
         stretch = samples[start : start + length]
-        rate = median(result.case.batch_size * steps / seconds for steps, seconds in stretch)
+        rate = median(result.case.samples_per_step * steps / seconds for steps, seconds in stretch)
         first, elapsed = first or rate, elapsed + sum(seconds for _, seconds in stretch)
         lines.append([duration(elapsed), rounded(rate), f"{rate / first:.0%}"])
     return lines
 
 
-def epoch_line(epoch: dict[str, Any]) -> str:
-    metrics = [name for name in epoch if not name.startswith(("epoch", "train_", "val"))]
-
-    def part(title: str, prefix: str) -> str:
-        values = {name: epoch[prefix + name] for name in metrics}
-        shown = (
-            f"{name} {'not finite' if v is None else f'{v:.3f}'}" for name, v in values.items()
+def epoch_line(epoch: EpochFinished) -> str:
+    def metrics(prefix: str) -> str:
+        names = (name for name in epoch.metrics if not name.startswith("val_"))
+        values = {name: epoch.metrics[prefix + name] for name in names}
+        return ", ".join(
+            f"{name} {'not finite' if value is None else f'{value:.3f}'}"
+            for name, value in values.items()
         )
-        return f"{epoch[f'{title}_seconds']:.1f} s ({', '.join(shown)})"
 
     return (
-        f"Epoch {epoch['epoch']}: training {part('train', '')}, "
-        f"validation {part('validation', 'val_')}"
+        f"Epoch {epoch.epoch}: training {epoch.train_seconds:.1f} s ({metrics('')}), "
+        f"validation {epoch.validation_seconds:.1f} s ({metrics('val_')})"
     )
 
 

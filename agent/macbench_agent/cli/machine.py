@@ -17,10 +17,7 @@ def workloads(as_json: terminal.Json = False) -> None:
     """List the workloads."""
     if as_json:
         terminal.show_json(
-            [
-                asdict(w) | asdict(w.data) | {"dataset": w.data.name, "quick": w.id in QUICK}
-                for w in WORKLOADS.values()
-            ]
+            [asdict(w) | {"suite": w.suite, "quick": w.id in QUICK} for w in WORKLOADS.values()]
         )
         return
     rows = [

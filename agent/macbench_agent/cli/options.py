@@ -2,14 +2,10 @@
 
 from enum import IntEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from macbench_shared.contract import job
+from macbench_shared.catalogue import case
 from macbench_shared.terminal import flag
-
-# The slowest first step seen, the U-net's on two cores, takes about a minute.
-TIMEOUT_SECONDS = 600.0
-TUNE_SECONDS = 120.0
 
 
 class Exit(IntEnum):
@@ -21,10 +17,16 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-Server = Annotated[
-    str | None, flag("--server", "The aggregator's URL; empty for none.", metavar="URL")
-]
-Token = Annotated[str | None, flag("--token", "The server's upload token, if it has one.")]
+def server_flag(hidden: bool = False) -> Any:
+    return flag("--server", "A leaderboard's URL; empty for none.", metavar="URL", hidden=hidden)
+
+
+def token_flag(hidden: bool = False) -> Any:
+    return flag("--token", "The server's upload token, if it has one.", hidden=hidden)
+
+
+Server = Annotated[str | None, server_flag()]
+Token = Annotated[str | None, token_flag()]
 Output = Annotated[
     Path | None, flag("--output", "Also write the signed report here.", metavar="FILE")
 ]
@@ -50,8 +52,8 @@ SequenceLength = Annotated[
     flag(
         "--sequence-length",
         "A language model's tokens a sample.",
-        min=job.MIN_SEQUENCE_LENGTH,
-        max=job.MAX_SEQUENCE_LENGTH,
+        min=case.MIN_SEQUENCE_LENGTH,
+        max=case.MAX_SEQUENCE_LENGTH,
         metavar="N",
     ),
 ]
@@ -96,7 +98,7 @@ Profile = Annotated[
         "both is standard and tuned. Default: standard, with stock on an NVIDIA card.",
     ),
 ]
-Backend = Annotated[job.Backend | None, flag("--backend", "Default: the best that is installed.")]
+Backend = Annotated[case.Backend | None, flag("--backend", "Default: the best that is installed.")]
 TuneSeconds = Annotated[
     float, flag("--tune-seconds", "The search's time for each case.", min=0, metavar="S")
 ]
@@ -109,7 +111,7 @@ Label = Annotated[str | None, flag("--label", "A public name for this machine.",
 Group = Annotated[
     str | None, flag("--group", "Join a fleet; needs MACBENCH_GROUP_SECRET.", metavar="NAME")
 ]
-Resume = Annotated[bool, flag("--resume", "Go on from an interrupted run, if there is one.")]
+Resume = Annotated[bool, flag("--resume", "Continue an interrupted run, if there is one.")]
 TimeLimit = Annotated[
     str | None, flag("--time-limit", "End within this time: 45s, 90m or 8h.", metavar="TIME")
 ]

@@ -10,7 +10,9 @@ from rich.console import RenderableType
 from macbench_agent.reports.client import Client
 from macbench_shared import catalogue
 from macbench_shared.analysis.summary import rounded, samples_per_second, suite_workload
-from macbench_shared.contract.report import Case, Report, Result
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.workloads import workload_of
+from macbench_shared.contract.report import Report, Result
 from macbench_shared.terminal import table
 
 # Enough for a sense of scale. The leaderboard has the rest.
@@ -38,13 +40,15 @@ def describe(report: Report, server: Client | None) -> Iterator[RenderableType]:
             peers = _published(case)
         if not peers:
             continue
-        unit = "tokens/s" if case.sequence_length else "samples/s"
+        workload = workload_of(case)
         rows = [*_spread(peers), Peer(f"this machine's {case.device.upper()}", own, "measured now")]
         rows.sort(key=lambda peer: -peer.samples_per_second)
-        scale = case.sequence_length or 1
-        cells = [[p.hardware, p.source, rounded(p.samples_per_second * scale)] for p in rows]
+        cells = [
+            [p.hardware, p.source, rounded(workload.in_unit(p.samples_per_second, case))]
+            for p in rows
+        ]
         yield f"{case.workload} beside {title}:"
-        yield from (table(["hardware", "from", unit], cells, left=2), "")
+        yield from (table(["hardware", "from", workload.unit], cells, left=2), "")
 
 
 def _ranked(server: Client, case: Case) -> list[Peer]:
@@ -55,7 +59,7 @@ def _ranked(server: Client, case: Case) -> list[Peer]:
         Peer(str(row.get("hardware")), speed, f"a median of {row.get('machines')}")
         for row in rows
         if isinstance(speed := row.get("samples_per_second"), float) and 0 < speed < 1e12
-        if row.get("sequence_length") == case.sequence_length and row.get("established", True)
+        if row.get("sequence_length") == case.sequence_length and row.get("established")
     ]
 
 

@@ -1,8 +1,8 @@
-"""Progress with the time remaining: a live line on a terminal, plain lines otherwise."""
+"""The terminal as a listener: one live line, or plain lines where there is no terminal."""
 
+import contextlib
 import time
-from collections.abc import Callable, Sequence
-from types import TracebackType
+from collections.abc import Sequence
 from typing import Self
 
 from rich.console import Console
@@ -10,87 +10,80 @@ from rich.live import Live
 from rich.text import Text
 
 from macbench_agent.cli.display import duration
-from macbench_agent.measure.forecast import Forecast
-from macbench_agent.measure.worker import Event
-from macbench_shared.analysis.narrative import case_name, outcome_text
-from macbench_shared.contract.report import Case, Result
+from macbench_agent.measure.listener import Listener
+from macbench_shared.analysis.narrative import case_name, outcome_text, short_name
+from macbench_shared.catalogue.case import Case
+from macbench_shared.contract import events
+from macbench_shared.contract.report import Result
 
-# What the worker is doing after each event.
-_PHASES = {
-    "cooling": "cooling down",
-    "cooled": "starting",
-    "built": "checking the arithmetic",
-    "checked": "tracing",
-    "traced": "warming up",
-    "sampling": "measuring",
-    "preparing": "preparing the data",
-    "decoding": "preparing the data",
-    "validating": "validating",
+# What the worker is doing after each kind of event.
+_PHASES: dict[type, str] = {
+    events.Built: "checking the arithmetic",
+    events.Checked: "taking the first step",
+    events.FirstStep: "warming up",
+    events.SamplingStarted: "measuring",
 }
+# Without a terminal, what a worker says of its activity is printed no more often than this.
+ACTIVITY_SECONDS = 5
 
 
-class Progress:
-    """A run's observer."""
-
-    def __init__(
-        self,
-        console: Console,
-        forecast: Forecast,
-        on_finished: Callable[[], object] = lambda: None,
-        on_event: Callable[[Event], None] = lambda _: None,
-    ) -> None:
-        self._console, self._forecast = console, forecast
-        self._on_finished, self._on_event = on_finished, on_event
-        # Drawn only when the text changes: the agent must not compete with the worker.
+class Progress(Listener):
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        # It is redrawn only when its text changes, so that it does not compete with the worker.
         self._live = Live(console=console, auto_refresh=False, transient=True)
-        self._title = self._phase = self._shown = ""
-        self._ends = self._after = self._told = 0.0
+        self._cases: list[Case] = []
+        self._announced: set[Case] = set()
+        self._title, self._phase, self._shown = "Preparing", "starting", ""
+        self._ends: float | None = None
+        self._activity_printed = time.monotonic()
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
             self._live.start()
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        self._live.stop()
+    def __exit__(self, *_: object) -> None:
+        # The terminal may have been closed.
+        with contextlib.suppress(OSError):
+            self._live.stop()
 
-    def starting(self, case: Case, ahead: Sequence[Case]) -> None:
-        self._title = case_name(case) + (f", then {len(ahead)} more" if ahead else "")
-        self._phase = "starting"
-        self._ends = time.monotonic() + self._forecast.seconds(case)
-        self._after = sum(map(self._forecast.seconds, ahead))
-        if not self._console.is_terminal:
-            self._console.print(f"Measuring {self._title}{self._left()}")
+    def notice(self, text: str) -> None:
+        self._console.print(text)
 
-    def training(self, case: Case) -> None:
-        self._title, self._phase = case_name(case), "starting"
+    def planned(self, cases: Sequence[Case]) -> None:
+        self._cases = list(cases)
 
-    def heard(self, event: Event) -> None:
-        kind = event["event"]
-        self._phase = _PHASES.get(kind, self._phase)
-        if kind == "candidate":
-            self._console.print(f"  {event['text']}")
-        elif kind == "training":
-            self._phase = f"step {event['step']} of {event['of']}"
-        elif kind == "downloading":
-            self._phase = f"downloaded {event['bytes'] / 1e6:.0f} MB"
-        self._on_event(event)
-        line = f"{self._title}: {self._phase}{self._left()}"
+    def trial_started(self, case: Case, seconds_left: float | None) -> None:
+        if case not in self._cases:
+            self._cases.append(case)
+        self._title, self._phase = short_name(case, self._cases), "starting"
+        self._ends = seconds_left and time.monotonic() + seconds_left
+        if not self._console.is_terminal and case not in self._announced:
+            self._console.print(f"Measuring {case_name(case)}{self._time_left()}")
+        self._announced.add(case)
+
+    def worker_event(self, event: events.Event | None) -> None:
+        is_activity = isinstance(event, events.Activity)
+        if isinstance(event, events.Activity):
+            self._phase = event.text
+        self._phase = _PHASES.get(type(event), self._phase)
+        line = f"{self._title}: {self._phase}{self._time_left()}"
         if self._console.is_terminal and line != self._shown:
             self._live.update(Text(line), refresh=True)
-        elif kind == "downloading" and time.monotonic() - self._told > 5:
-            self._told = time.monotonic()
+        elif is_activity and time.monotonic() - self._activity_printed > ACTIVITY_SECONDS:
+            self._activity_printed = time.monotonic()
             self._console.print(line)
         self._shown = line
 
-    def finished(self, result: Result) -> None:
-        self._console.print(f"{case_name(result.case)}: {outcome_text(result)}")
-        self._on_finished()
+    def trial_finished(self, result: Result) -> None:
+        if not self._console.is_terminal:
+            trial = f", trial {len(result.trials)}" if len(result.trials) > 1 else ""
+            name = short_name(result.case, self._cases)
+            self._console.print(f"  {name}{trial}: {outcome_text(result)}")
 
-    def _left(self) -> str:
+    def _time_left(self) -> str:
         if not self._ends:
             return ""
-        seconds = max(self._ends - time.monotonic(), 5) + self._after
+        seconds = max(self._ends - time.monotonic(), 5)
         return f" (about {duration(5 * round(seconds / 5))} left)"

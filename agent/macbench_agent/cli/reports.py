@@ -1,5 +1,8 @@
 """Commands on reports that exist."""
 
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,6 +15,7 @@ from macbench_shared.errors import UserError
 if TYPE_CHECKING:
     from macbench_shared.contract.envelope import Signed
 
+LISTED_REPORTS = 30
 Report = Annotated[str, typer.Argument(help="A report's file, or its id.", metavar="FILE")]
 
 
@@ -24,26 +28,28 @@ def upload(
     as_json: terminal.Json = False,
 ) -> None:
     """Deliver these signed reports, or those in the outbox to where each was meant to go."""
-    from macbench_agent.cli import delivery
-    from macbench_agent.reports import archive, settings
+    from macbench_agent.cli import ending
+    from macbench_agent.reports import outbox, publishing, settings
+    from macbench_agent.reports.client import Client
     from macbench_shared.contract.envelope import read_report
 
-    owner = settings.load(server=server, token=token)
-    reports = [read_report(file) for file in files or ()]
-    if reports and not owner.server:
-        for signed in reports:
-            delivery.file_locally(signed)
-        fates = [{"id": signed.id, "status": "delivered", "url": None} for signed in reports]
+    loaded, notice = settings.load(server=server, token=token), terminal.err.print
+    if reports := [read_report(file) for file in files or ()]:
+        deliveries = publishing.upload(reports, loaded, notice)
     else:
-        entries = [archive.queue(signed, owner.server) for signed in reports if owner.server]
-        fates = delivery.send(
-            entries or archive.waiting(), owner.server, owner.token, to_others=server is None
+        deliveries = outbox.send(
+            outbox.waiting(), loaded.server, loaded.token, notice, to_others=server is None
         )
+    if loaded.server:
+        ending.tell_standing(deliveries, Client(loaded.server))
+    elif reports:
+        ending.tell_filed_locally(reports[-1])
     if as_json:
-        terminal.show_json(fates)
-    elif not fates:
+        terminal.show_json([asdict(delivery) for delivery in deliveries])
+    elif not deliveries:
         terminal.show("The outbox is empty.")
-    raise typer.Exit(0 if delivery.all_arrived(fates) else options.Exit.NOT_DELIVERED)
+    has_failed = any(delivery.has_failed for delivery in deliveries)
+    raise typer.Exit(options.Exit.NOT_DELIVERED if has_failed else 0)
 
 
 def withdraw(
@@ -52,18 +58,13 @@ def withdraw(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Have a server delete one of this machine's reports, for good."""
-    from macbench_agent.reports import archive, identity, settings
-    from macbench_agent.reports.client import Client
+    """Take a report out of the outbox, and have a server delete it for good."""
+    from macbench_agent.reports import archive, identity, publishing, settings
     from macbench_shared.contract import withdrawal
 
-    owner = settings.load(server=server, token=token)
-    if not owner.server:
-        raise UserError("Name the server to withdraw it from, with --server URL.")
+    loaded = settings.load(server=server, token=token)
     report_id = report if withdrawal.is_report_id(report) else archive.find(report).id
-    request = withdrawal.sign(report_id, identity.signing_key(context.obj))
-    Client(owner.server, owner.token).withdraw(report_id, request)
-    terminal.show(f"Withdrawn: {report_id}")
+    terminal.show(publishing.withdraw(report_id, identity.signing_key(context.obj), loaded))
 
 
 def show(report: Report, as_json: terminal.Json = False) -> None:
@@ -97,15 +98,24 @@ def verify(report: Report, as_json: terminal.Json = False) -> None:
         )
 
 
-def history(context: typer.Context, as_json: terminal.Json = False) -> None:
-    """List this machine's reports."""
+def history(
+    context: typer.Context,
+    everything: Annotated[
+        bool, typer.Option("--all", help=f"Not only the last {LISTED_REPORTS}. --json implies it.")
+    ] = False,
+    as_json: terminal.Json = False,
+) -> None:
+    """List this machine's reports, in the order in which they were made."""
     from macbench_agent.cli import display
 
-    rows = [display.history_row(signed) for signed in _own_reports(context)]
+    newest = islice(_own_reports(context), None if everything or as_json else LISTED_REPORTS)
+    rows = [display.history_row(signed) for signed in newest][::-1]
     if as_json:
         terminal.show_json(rows)
     elif rows:
         terminal.show(display.history_table(rows))
+        if len(rows) == LISTED_REPORTS and not everything:
+            terminal.show(f"These are the last {LISTED_REPORTS}. Add --all for any earlier ones.")
     else:
         terminal.show("No reports yet. Run `macbench-agent submit --quick`.")
 
@@ -115,7 +125,10 @@ def compare(
     before: Annotated[str | None, typer.Argument(help="A file or id.", metavar="[A]")] = None,
     after: Annotated[str | None, typer.Argument(help="Default: the last.", metavar="[B]")] = None,
     fail_if_slower: Annotated[
-        bool, terminal.flag("--fail-if-slower", "Exit with 5 if any case is slower or broken.")
+        bool,
+        terminal.flag(
+            "--fail-if-slower", "Exit with 5 if a case is slower or broken, or none was compared."
+        ),
     ] = False,
     # MACBENCH_FORMAT belongs to the server's `export`, so this takes no variable.
     format: Annotated[
@@ -132,15 +145,13 @@ def compare(
 
     named = [archive.find(name) for name in (before, after) if name]
     if len(named) < 2:
-        others = [signed for signed in _own_reports(context) if signed not in named]
-        named += others[len(named) - 2 :]
+        others = (signed for signed in _own_reports(context) if signed not in named)
+        named += list(islice(others, 2 - len(named)))[::-1]
     if len(named) < 2:
         raise UserError(
             "This machine has fewer than two reports. Measure again, or name two files."
         )
-    first, second = (signed.report for signed in named)
-    history = archive.history(first.public_key) if first.public_key == second.public_key else []
-    pairs = comparison.pairs(first, second, [signed.report for signed in history])
+    pairs = comparison.compare(*named)
     if as_json or format == "json":
         terminal.show_json([comparing.row(pair) for pair in pairs])
     elif format == "csv":
@@ -149,12 +160,14 @@ def compare(
         terminal.write(comparing.as_markdown(named[0], named[1], pairs))
     else:
         terminal.show(*comparing.describe(named[0], named[1], pairs))
-    worse = any(pair.verdict.verdict in ("slower", "broken") for pair in pairs)
-    raise typer.Exit(options.Exit.SLOWER if fail_if_slower and worse else 0)
+    if fail_if_slower and (failure := comparison.gate_failure(pairs)):
+        terminal.err.print(failure)
+        raise typer.Exit(options.Exit.SLOWER)
 
 
-def _own_reports(context: typer.Context) -> list["Signed"]:
+def _own_reports(context: typer.Context) -> Iterator["Signed"]:
+    """The newest first."""
     from macbench_agent.reports import archive, identity
     from macbench_shared.contract.envelope import public_key_of
 
-    return archive.history(public_key_of(identity.signing_key(context.obj)))
+    return archive.newest_first(public_key_of(identity.signing_key(context.obj)))

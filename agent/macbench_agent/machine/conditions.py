@@ -3,12 +3,13 @@
 import contextlib
 import time
 from collections.abc import Callable
-from typing import TypeVar, get_args
+from typing import NamedTuple, TypeVar, get_args
 
 import psutil
 
 from macbench_agent.machine.platforms import Platform
 from macbench_agent.machine.platforms.nvidia import Card, Slowdown
+from macbench_shared.contract.events import Event, Measured, SamplingStarted
 from macbench_shared.contract.report import Conditions, Thermal
 
 T = TypeVar("T")
@@ -36,7 +37,13 @@ def at_rest(platform: Platform, gpu_index: int | None = None) -> Conditions:
     )
 
 
-class Watch:
+class _CpuReading(NamedTuple):
+    clock: float
+    # A running total of the processor time that other programs have used.
+    others_seconds: float
+
+
+class Monitor:
     """Follows one worker. It starts no command while the worker is being timed, but for one look
     at a Mac's GPU load."""
 
@@ -50,8 +57,9 @@ class Watch:
         self._slowdowns: set[Slowdown] = set()
         self._slept = False
         self._gpu_loads: dict[str, float | None] = {}
-        # The clock, and processor seconds used by others, since sampling began.
-        self._window: list[tuple[float, float]] = []
+        # The first and the latest reading while the worker is sampling.
+        self._first_reading: _CpuReading | None = None
+        self._latest_reading: _CpuReading | None = None
         self._sampling_since: float | None = None
         self._watts: float | None = None
         self.swap_since_start_bytes = self.swap_while_sampling_bytes = 0
@@ -74,6 +82,12 @@ class Watch:
                 self.peak_resident_bytes = max(self.peak_resident_bytes or 0, resident)
             if self._sampling_since is not None and resident:
                 self._look_while_sampling([*ours, psutil.Process()], self._sampling_since)
+
+    def follow(self, event: Event) -> None:
+        if isinstance(event, SamplingStarted):
+            self.begin_sampling()
+        elif isinstance(event, Measured):
+            self.end_sampling()
 
     def begin_sampling(self) -> None:
         self._sampling_since = time.monotonic()
@@ -122,7 +136,10 @@ class Watch:
 
     def _look_while_sampling(self, ours: list[psutil.Process], since: float) -> None:
         own = sum(sum(process.cpu_times()[:2]) for process in ours)
-        self._window[1:] = [(time.monotonic(), self._platform.busy_cpu_seconds() - own)]
+        self._latest_reading = _CpuReading(
+            time.monotonic(), self._platform.busy_cpu_seconds() - own
+        )
+        self._first_reading = self._first_reading or self._latest_reading
         if time.monotonic() - since > MIN_WINDOW_SECONDS:
             self._read_gpu_load("own")
         if self._meter:
@@ -131,12 +148,10 @@ class Watch:
             self._slowdowns |= _sensed(self._card.slowdowns) or set()
 
     def _other_cpu_load(self) -> float | None:
-        if not self._window:
+        first, latest = self._first_reading, self._latest_reading
+        if not (first and latest) or (seconds := latest.clock - first.clock) < MIN_WINDOW_SECONDS:
             return None
-        (start, before), (end, after) = self._window[0], self._window[-1]
-        if end - start < MIN_WINDOW_SECONDS:
-            return None
-        share = (after - before) / (end - start) / (psutil.cpu_count() or 1)
+        share = (latest.others_seconds - first.others_seconds) / seconds / (psutil.cpu_count() or 1)
         return round(min(max(share, 0.0), 1.0), 3)
 
     def _read_gpu_load(self, moment: str) -> None:

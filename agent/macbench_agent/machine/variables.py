@@ -17,9 +17,7 @@ _SYSTEM = re.compile(
     r"|CUDA_(HOME|PATH|DIR|VISIBLE_DEVICES|CACHE_PATH|MPS_PIPE_DIRECTORY)|TRITON_\w+_PATH"
     r"|(KERAS|TORCH)_HOME|(TORCHINDUCTOR|TRITON)_CACHE_DIR"
     # Where OpenBLAS cannot identify a virtual processor, these stand in for its own look.
-    r"|OPENBLAS_(CORETYPE|L2_SIZE)"
-    # The tests' planted faults, and their stand-in for a Metal device.
-    r"|PLANTED_\w+|STAND_IN_\w+",
+    r"|OPENBLAS_(CORETYPE|L2_SIZE)",
     re.IGNORECASE,
 )
 # The framework settings that a machine may need: its share of processors, how memory is allotted,

@@ -52,7 +52,7 @@ def strongest_first(platform: Platform) -> list[int]:
     return sorted(supported, key=strength, reverse=True)
 
 
-def target(platform: Platform, text: str | None) -> Gpu | None:
+def gpu_named(platform: Platform, text: str | None) -> Gpu | None:
     """The GPU that `--device` means, whichever back end can use it."""
     described, order = platform.fingerprint().machine.gpus, strongest_first(platform)
     kind, number = _parse(text or "gpu")
@@ -70,7 +70,7 @@ def choose_interpreter(
     platform: Platform, interpreters: Sequence[Interpreter], wanted: Wanted
 ) -> Interpreter:
     """The first, unless it cannot do what is wanted and another environment does better."""
-    gpu = target(platform, wanted.device)
+    gpu = gpu_named(platform, wanted.device)
 
     def merit(interpreter: Interpreter) -> Merit:
         fingerprint, merits = platform.fingerprint(interpreter.software), []

@@ -4,9 +4,10 @@ from statistics import fmean
 
 from macbench_agent.measure.trials import BRIEF
 from macbench_shared.analysis.summary import samples_per_second
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.workloads import workload_of
 from macbench_shared.contract.job import MIN_SAMPLES
-from macbench_shared.contract.report import Case, Result
+from macbench_shared.contract.report import Result
 
 # First guesses, replaced by what this machine shows: GFLOP/s, and seconds to import and trace.
 GUESSED_GFLOPS = {"cpu": 60.0, "gpu": 2000.0}
@@ -26,6 +27,10 @@ class Forecast:
             device, gflops = result.case.device, rate * _sample_gflop(result.case)
             self._gflops[device] = max(self._gflops.get(device, 0), gflops)
 
+    def is_guess(self, case: Case) -> bool:
+        """Whether nothing at all is known about how long the case takes."""
+        return case not in self._known and not _sample_gflop(case)
+
     def seconds(self, case: Case) -> float:
         if case in self._known:
             return self._known[case] + self._cooldown_seconds
@@ -37,12 +42,9 @@ class Forecast:
 
     def step_seconds(self, case: Case) -> float:
         gflops = self._gflops.get(case.device) or GUESSED_GFLOPS[case.device]
-        return _sample_gflop(case) * case.batch_size / gflops
+        return _sample_gflop(case) * case.samples_per_step / gflops
 
 
 def _sample_gflop(case: Case) -> float:
     """Zero for a user's own model, of which nothing is known."""
-    spec = WORKLOADS.get(case.workload)
-    if spec is None:
-        return 0
-    return spec.training_gflop * (case.sequence_length or 1) / (spec.sequence_length or 1)
+    return workload_of(case).gflop_per_sample(case)

@@ -16,17 +16,24 @@ class Entry:
     signed: Signed
     # None without --repeat.
     repeat: int | None
+    # Of a user's own model, which must not have been edited if the run is to continue.
+    model_digest: str | None = None
 
 
 def write(platform: Platform, entry: Entry) -> None:
-    fields = {"repeat": entry.repeat or 0, "envelope": entry.signed.envelope.decode()}
+    fields = {
+        "repeat": entry.repeat or 0,
+        "envelope": entry.signed.envelope.decode(),
+        "model_digest": entry.model_digest,
+    }
     paths.write_whole(_file(platform), json.dumps(fields).encode())
 
 
 def read(platform: Platform) -> Entry | None:
     try:
         fields = json.loads(_file(platform).read_bytes())
-        return Entry(open_report(fields["envelope"].encode()), int(fields["repeat"]) or None)
+        signed = open_report(fields["envelope"].encode())
+        return Entry(signed, int(fields["repeat"]) or None, fields.get("model_digest"))
     except (FileNotFoundError, ValueError, KeyError, TypeError, UserError):
         return None
 

@@ -1,31 +1,48 @@
-"""What `--model` names. The agent only looks at it; the worker runs it."""
+"""What `--model` names. The agent only looks at it. Workers run its code."""
 
+import hashlib
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from macbench_agent.measure.worker import Worker
+from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.case import OWN_PREFIX
+from macbench_shared.catalogue.workloads.base import Workload
+from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
+from macbench_shared.catalogue.workloads.keras import KerasModel
+from macbench_shared.catalogue.workloads.module import ModuleWorkload
+from macbench_shared.contract.events import Identified
+from macbench_shared.contract.job import Job
 from macbench_shared.errors import UserError
 
-_KINDS = "FILE.py:FUNCTION (such as net.py:build), FILE.keras, hf:ID or a folder with a config.json"
-_IMPORT = re.compile(r"^\s*(?:import|from)\s+(\w+)", re.MULTILINE)
+_FORMS = "FILE.py:FUNCTION (such as net.py:build), FILE.keras, hf:ID or a folder with a config.json"
+# A larger file is recognised by its size and date, because reading it before each trial is slow.
+MAX_HASHED_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class OwnModel:
-    """It stands in for a workload's spec. Its id, which goes into the report, holds no path."""
-
-    id: str
+    # Its id goes into the report, so it holds no path.
+    workload: Workload
     # Where the worker finds it.
-    place: str
-    # The file whose content decides what is trained, if it is on this machine.
-    file: Path | None = None
-    suite: str = "classic"
-    batch_size: int = 32
-    sequence_length: int | None = None
-    longest_sequence: int | None = None
+    location: str
+    # The files on this machine that decide what is trained.
+    files: tuple[Path, ...] = ()
+    # True for FILE.py:FUNCTION, whose framework is unknown until `identify` has run it.
+    is_code: bool = False
     # The back end of a module that is written without Keras.
-    native_backend: str | None = None
-    version: int = 1
+    backend: str | None = None
+
+    def digest(self) -> str:
+        """Changes when the model is edited."""
+        hashed = hashlib.sha256(self.location.encode(errors="replace"))
+        for file in filter(Path.exists, self.files):
+            facts = file.stat()
+            is_small = facts.st_size <= MAX_HASHED_BYTES
+            hashed.update(file.read_bytes() if is_small else b"%d" % facts.st_mtime_ns)
+        return hashed.hexdigest()
 
 
 def find(text: str) -> OwnModel:
@@ -33,35 +50,65 @@ def find(text: str) -> OwnModel:
         name = text[3:].strip()
         if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
             raise UserError(f"{name[:100]!r} is no model's id. Write it like hf:Qwen/Qwen3-0.6B.")
-        return _language_model(name, f"hf:{name}", None)
+        return OwnModel(FinetuneWorkload(id=own_id(name)), f"hf:{name}")
     path = Path(text).expanduser().absolute()
     if path.name == "config.json":
         path = path.parent
     if path.is_dir():
-        return _language_model(path.name, str(path), _existing(path / "config.json"))
+        config = _existing(path / "config.json")
+        return OwnModel(FinetuneWorkload(id=own_id(path.name)), str(path), (config,))
     if path.suffix.lower() == ".keras":
-        return OwnModel(_id(path.stem), str(path), _existing(path))
+        return OwnModel(KerasModel(id=own_id(path.stem)), str(path), (_existing(path),))
     name, _, function = text.rpartition(":")
-    if not (name and function.isidentifier()):
-        raise UserError(f"--model {text[:100]!r} is not {_KINDS}.")
+    if not (name.lower().endswith(".py") and function.isidentifier()):
+        raise UserError(
+            f"--model {text[:100]!r} is not {_FORMS}. To measure saved weights, load them in a "
+            "function."
+        )
     file = _existing(Path(name).expanduser().absolute())
-    imported = set(_IMPORT.findall(file.read_text(encoding="utf-8", errors="replace")))
-    native = None if imported & {"keras", "tensorflow"} else imported & {"torch", "mlx"}
-    backend = max(native) if native else None
-    return OwnModel(
-        _id(f"{file.stem}-{function}"), f"{file}:{function}", file, native_backend=backend
+    workload = KerasModel(id=own_id(f"{file.stem}-{function}"))
+    return OwnModel(workload, f"{file}:{function}", (file,), is_code=True)
+
+
+def identify(model: OwnModel, workers: Iterable[tuple[Worker, str]]) -> tuple[OwnModel, Worker]:
+    """Run the file in each environment until one has what it imports, and return that one.
+
+    Each worker comes with the back end that Keras should use there.
+    """
+    import_errors = []
+    for worker, backend in workers:
+        job = Job(
+            task="identify",
+            workload=model.workload.id,
+            model=model.location,
+            backend=backend,
+            device="cpu",
+            batch_size=1,
+        )
+        outcome = worker.run(job)
+        if not (found := outcome.last(Identified)):
+            raise UserError(outcome.explanation or f"{model.location}: {outcome.detail}")
+        if found.import_error:
+            import_errors.append(found.import_error)
+            continue
+        model = replace(model, files=tuple(map(Path, found.source_files)))
+        if found.framework in BACKENDS:
+            workload = ModuleWorkload(id=model.workload.id)
+            model = replace(model, workload=workload, backend=found.framework)
+        return model, worker
+    # An environment that lacks the framework fails first, and says least about the real cause.
+    telling = [text for text in import_errors if not re.search(r"'(torch|mlx|keras|jax)'", text)]
+    raise UserError(
+        f"{(telling or import_errors)[0]}. Name the Python that has your model's packages, "
+        "with --python PATH."
     )
 
 
-def _language_model(name: str, place: str, config: Path | None) -> OwnModel:
-    return OwnModel(_id(name), place, config, "language", batch_size=1, sequence_length=512)
+def own_id(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", f"{OWN_PREFIX}{name}".lower())[:64]
 
 
 def _existing(file: Path) -> Path:
     if not file.is_file():
         raise UserError(f"The model file {file} does not exist. Check the path.")
     return file
-
-
-def _id(name: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", f"own-{name}".lower())[:64]

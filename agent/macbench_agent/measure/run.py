@@ -1,22 +1,26 @@
 """Measures cases one trial at a time, and gathers the trials into results."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 from macbench_agent.measure.forecast import Forecast
-from macbench_agent.measure.trials import Trials, settings_of
+from macbench_agent.measure.outcome import Outcome
+from macbench_agent.measure.request import Request, Sweep
+from macbench_agent.measure.trials import ModelChanged, Trials
 from macbench_agent.measure.tuning import Tuner
-from macbench_agent.measure.worker import Outcome
 from macbench_shared.analysis.flags import HEAVY_SWAP_BYTES
 from macbench_shared.analysis.narrative import outcome_text
-from macbench_shared.analysis.summary import samples_per_second, step_seconds, tokens_per_second
+from macbench_shared.analysis.summary import (
+    speed_in_unit,
+    step_seconds,
+)
+from macbench_shared.catalogue.case import MIN_SEQUENCE_LENGTH, Case
 from macbench_shared.catalogue.failures import MEMORY_FAILURES
-from macbench_shared.contract.job import MIN_SEQUENCE_LENGTH
+from macbench_shared.contract.events import Activity, Built, FirstStep
 from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
-from macbench_shared.contract.report import MAX_RESULTS, MAX_TRIALS, Case, Result, Trial
+from macbench_shared.contract.report import MAX_RESULTS, MAX_TRIALS, Result, Trial
 
 # Larger batches level off, or lose a few percent. Losing this much while swap grows is swapping.
 SWAP_SLOWDOWN = 0.75
@@ -25,28 +29,22 @@ SWAP_SLOWDOWN = 0.75
 RUN_SECONDS = 108
 FEWEST_TRIALS, MOST_TRIALS = 3, 8
 # A trial has five steps at least, so a case with slower steps than this gets only one.
-SLOW_STEP_SECONDS = 2
-
-
-class Observer(Protocol):
-    def starting(self, case: Case, ahead: Sequence[Case]) -> None:
-        """A trial begins, with these still to come."""
-
-    def finished(self, result: Result) -> None: ...
+ONE_TRIAL_STEP_SECONDS = 2
 
 
 class Run:
     def __init__(
         self,
         trials: Trials,
-        tuner: Tuner,
-        forecast: Forecast,
-        observer: Observer,
-        cooldown_seconds: float = 0,
+        request: Request,
+        after_each_trial: Callable[[], object] = lambda: None,
     ) -> None:
-        self._trials, self._tuner, self._forecast = trials, tuner, forecast
-        self._observer, self._cooldown_seconds = observer, cooldown_seconds
-        self._warm = False
+        self._trials, self._after_each_trial = trials, after_each_trial
+        self._listener = trials.setup.worker.listener
+        self._cooldown_seconds = request.cooldown_seconds
+        self._tuner = Tuner(trials, request.tune_seconds, request.retune)
+        self._forecast = Forecast(request.cooldown_seconds, request.tune_seconds)
+        self._has_run_a_worker = False
         self._first_outcomes: dict[Case, Outcome] = {}
         self.results: dict[Case, Result] = {}
 
@@ -64,7 +62,7 @@ class Run:
                 return False
             if repeat:
                 return True
-            if case.sustain_seconds or (so_far and step_seconds(so_far) > SLOW_STEP_SECONDS):
+            if case.sustain_seconds or (so_far and step_seconds(so_far) > ONE_TRIAL_STEP_SECONDS):
                 return number == 0
             # By time alone: stopping when trials agree would narrow the intervals.
             return (
@@ -74,37 +72,42 @@ class Run:
         def is_expected(case: Case, number: int) -> bool:
             """Before a case's first trial, only the forecast says whether it will get more."""
             slow = (
-                case not in self.results and self._forecast.step_seconds(case) > SLOW_STEP_SECONDS
+                case not in self.results
+                and self._forecast.step_seconds(case) > ONE_TRIAL_STEP_SECONDS
             )
             return is_due(case, number) and not (slow and number and not repeat)
 
         # What cannot fit is answered at once, and stays out of the forecast. Tuning may yet fit it.
         for case in cases:
-            if case.profile != "tuned" and is_due(case, 0) and not self._trials.would_fit(case):
-                self._record(self._first(case))
+            is_too_large = self._trials.is_too_large(self._trials.job(case))
+            if case.profile != "tuned" and is_due(case, 0) and is_too_large:
+                self._record(self._first_trial(case))
         for place, (case, number) in enumerate(order):
             if is_due(case, number) and self._has_time_for(case):
                 ahead = [later for later, n in order[place + 1 :] if is_expected(later, n)]
                 self._record(self._trial(case, ahead))
         return not any(is_due(case, number) for case, number in order)
 
-    def sweep(self, first: Case, varied: str, largest: int) -> None:
-        """Double a field of the case until it fails. If the first fails for memory, halve it."""
-        size = start = getattr(first, varied)
-        best, smallest = 0.0, MIN_SEQUENCE_LENGTH if varied == "sequence_length" else 1
+    def sweep(self, first: Case, sweep: Sweep) -> None:
+        """Double a parameter until the case fails. If the first runs out of memory, halve it."""
+        size = start = getattr(first, sweep.varied)
+        smallest, largest = 1, sweep.largest_batch_size
+        if sweep.varied == "sequence_length":
+            smallest, largest = MIN_SEQUENCE_LENGTH, self._trials.workload(first).longest_sequence
+        best_speed = 0.0
         while smallest <= size <= largest and len(self.results) < MAX_RESULTS:
-            result = self._trial(first.model_copy(update={varied: size}), [])
-            if rate := tokens_per_second(result) or samples_per_second(result):
+            result = self._trial(replace(first, **{sweep.varied: size}), [])
+            if speed := speed_in_unit(result):
                 grown = result.trials[0].conditions.swap_growth_bytes or 0
-                if grown > HEAVY_SWAP_BYTES or (grown and rate < SWAP_SLOWDOWN * best):
+                if grown > HEAVY_SWAP_BYTES or (grown and speed < SWAP_SLOWDOWN * best_speed):
                     detail = (
                         f"Ran at {outcome_text(result)} while swap grew by {grown / GIB:.1f} GB."
                     )
                     result = result.model_copy(update={"status": "swapping", "detail": detail})
             self._record(result)
-            if rate and result.status == "ok" and size >= start:
-                size, best = size * 2, max(best, rate)
-            elif not best and result.status in MEMORY_FAILURES:
+            if speed and result.status == "ok" and size >= start:
+                size, best_speed = size * 2, max(best_speed, speed)
+            elif not best_speed and result.status in MEMORY_FAILURES:
                 size //= 2
             else:
                 return
@@ -116,59 +119,67 @@ class Run:
 
     def _has_time_for(self, case: Case) -> bool:
         """Until a trial has run here the forecast is a guess, so the first is always tried."""
-        needed = self._forecast.seconds(case) if self._warm else 0
-        return time.monotonic() + needed < self._trials.deadline
+        needed = self._forecast.seconds(case) if self._has_run_a_worker else 0
+        return time.monotonic() + needed < self._trials.setup.deadline
 
     def _trial(self, case: Case, ahead: Sequence[Case]) -> Result:
-        self._observer.starting(case, ahead)
-        if self._warm and self._cooldown_seconds:
-            self._trials.listen({"event": "cooling"})
+        seconds_left = sum(map(self._forecast.seconds, (case, *ahead)))
+        self._listener.trial_started(case, None if self._forecast.is_guess(case) else seconds_left)
+        if self._has_run_a_worker and self._cooldown_seconds:
+            self._listener.worker_event(Activity("cooling down"))
             time.sleep(self._cooldown_seconds)
-            self._trials.listen({"event": "cooled"})
+            self._listener.worker_event(Activity("starting"))
         earlier = self.results.get(case)
-        return self._again(earlier) if earlier else self._first(case)
+        return self._later_trial(earlier) if earlier else self._first_trial(case)
 
-    def _first(self, case: Case) -> Result:
+    def _first_trial(self, case: Case) -> Result:
         job, search = self._trials.job(case), None
         if case.profile == "tuned":
-            stock = self._first_outcomes.get(case.model_copy(update={"profile": "stock"}))
+            stock = self._first_outcomes.get(replace(case, profile="stock"))
             choice, outcome = self._tuner.first_trial(case, stock)
             job, search = self._trials.job(case, choice.settings), choice.search
         else:
-            outcome = self._first_outcomes[case] = self._trials.attempt(case, job)
-        facts = outcome.facts
+            outcome = self._first_outcomes[case] = self._trials.attempt(job)
         assert outcome.status
+        built, first_step = outcome.last(Built), outcome.last(FirstStep)
+        note = printable(first_step.note or "", MAX_DETAIL_LENGTH) if first_step else None
         return Result(
             case=case,
             status=outcome.status,
-            detail=outcome.detail or printable(facts.get("note", ""), MAX_DETAIL_LENGTH) or None,
-            settings=settings_of(job, outcome),
-            variables=facts.get("variables", {}),
+            detail=outcome.detail or note or None,
+            settings=outcome.settings(job.settings),
+            variables=outcome.process.variables if outcome.process else {},
             search=search,
-            parameters=facts.get("parameters"),
-            estimated_memory_bytes=facts.get("estimated_memory_bytes"),
-            trials=self._trial_of(outcome),
+            parameters=built.parameters if built else None,
+            estimated_memory_bytes=outcome.estimated_memory_bytes,
+            trials=self._trials_of(outcome),
         )
 
-    def _again(self, earlier: Result) -> Result:
+    def _later_trial(self, earlier: Result) -> Result:
         """The first trial's check stands for the case, so later ones skip it and carry a copy."""
         case, check = earlier.case, earlier.trials[0].check
         job = self._trials.job(case, earlier.settings if case.profile == "tuned" else None)
-        job = replace(job, check=False, workaround=bool(check and check.workaround))
-        outcome = self._trials.attempt(case, job)
-        added = [trial.model_copy(update={"check": check}) for trial in self._trial_of(outcome)]
+        outcome = self._trials.attempt(
+            replace(job, check=False, workaround=bool(check and check.workaround))
+        )
+        # A model may also depend on a variable or a data file, which its digest does not cover.
+        if (built := outcome.last(Built)) and built.parameters != earlier.parameters:
+            raise ModelChanged
+        added = [trial.model_copy(update={"check": check}) for trial in self._trials_of(outcome)]
         changes = {"status": outcome.status, "detail": outcome.detail or earlier.detail}
         return earlier.model_copy(update=changes | {"trials": (*earlier.trials, *added)})
 
-    def _trial_of(self, outcome: Outcome) -> tuple[Trial, ...]:
-        """None if no worker was started."""
-        started = "duration_seconds" in outcome.facts
-        self._warm |= started
-        return (outcome.trial(),) if started else ()
+    def _trials_of(self, outcome: Outcome) -> tuple[Trial, ...]:
+        """One trial, or none if no worker was started."""
+        if outcome.process is None:
+            return ()
+        self._has_run_a_worker = True
+        return (outcome.trial(),)
 
     def _record(self, result: Result) -> None:
         # A trial cut off by the time limit spoils neither its case's earlier ones nor a resume.
         if result.status != "interrupted":
             self.results[result.case] = result
         self._forecast.learn(result)
-        self._observer.finished(result)
+        self._after_each_trial()
+        self._listener.trial_finished(result)

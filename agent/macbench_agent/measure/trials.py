@@ -1,103 +1,124 @@
-"""Starts a case's worker, unless that is known to be hopeless, and explains a GPU's failure."""
+"""Starts a case's worker, unless that is known to be hopeless, and explains a failure."""
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from macbench_agent.machine import doctor, memory
-from macbench_agent.machine.platforms import Platform
-from macbench_agent.measure.own_model import OwnModel
-from macbench_agent.measure.worker import Event, Outcome, Worker
-from macbench_shared.contract.job import STANDARD, Budget, Custom, Job, Settings
-from macbench_shared.contract.machine import GIB, Fingerprint, Gpu
+from macbench_agent.machine import doctor
+from macbench_agent.measure.outcome import Outcome
+from macbench_agent.measure.setup import Setup
+from macbench_shared.analysis.narrative import case_name
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.settings import Settings
+from macbench_shared.catalogue.workloads import workload_of
+from macbench_shared.catalogue.workloads.base import Workload
+from macbench_shared.contract.job import Budget, Job
+from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
-from macbench_shared.contract.report import Case
 from macbench_shared.errors import UserError
 
 # For a case of several trials, where one more trial says more than longer ones would. A GPU may
-# need over 20 steps to settle; a CPU needs a few.
+# need over 20 steps to settle. A CPU needs a few.
 BRIEF = {"gpu": Budget(6, 3), "cpu": Budget(0.75, 1.5)}
+MAX_EXPLANATION_LENGTH = 2000
+
+
+class ModelChanged(UserError):
+    """A user's model was edited between two trials, which must then not share a result."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The model changed while it was being measured, so the run was stopped. "
+            "Run it again, and leave the model's files alone until it ends."
+        )
 
 
 @dataclass
 class Trials:
-    fingerprint: Fingerprint
-    worker: Worker
-    listen: Callable[[Event], None]
-    own_model: OwnModel | None = None
-    # On the clock of `time.monotonic`.
-    deadline: float = math.inf
+    setup: Setup
     brief: bool = False
     # Why a back end sees no GPU, so that its other cases need no worker.
     _no_gpu: dict[str, str | None] = field(default_factory=dict)
 
-    @property
-    def platform(self) -> Platform:
-        return self.worker.platform
+    def __post_init__(self) -> None:
+        self.model_digest = self._current_digest()
 
-    def gpu_of(self, case: Case) -> Gpu | None:
-        return None if case.gpu_index is None else self.fingerprint.machine.gpus[case.gpu_index]
+    def workload(self, case: Case) -> Workload:
+        return self.setup.own_model.workload if self.setup.own_model else workload_of(case)
 
     def job(self, case: Case, settings: Settings | None = None) -> Job:
         budget = BRIEF[case.device] if self.brief else Budget()
         if case.sustain_seconds:
             budget = Budget(sampling_seconds=case.sustain_seconds, sustain=True)
-        return Job(
-            *(case.workload, case.batch_size, case.device, case.backend),
+        own = self.setup.own_model
+        return Job.of(
+            case,
             settings=settings or case.standard_settings,
-            custom=case.custom or Custom(),
             budget=budget,
-            model=self.own_model.place if self.own_model else None,
-            sequence_length=case.sequence_length,
-            stock=case.profile == "stock",
+            model=own.location if own else None,
         )
 
-    def would_fit(self, case: Case) -> bool:
-        job = self.job(case)
-        return bool(job.model) or memory.estimate(self.platform, job, self.gpu_of(case)).fits
+    def memory(self, job: Job) -> tuple[int | None, int]:
+        """The bytes that the job probably needs, and the bytes that the device has for it."""
+        platform = self.setup.platform
+        needed = self.workload(job).needed_bytes(job, job.settings, platform.target(job.gpu_index))
+        return needed, platform.room_for(job.gpu_index)
 
-    def attempt(self, case: Case, job: Job, limit_seconds: float = math.inf) -> Outcome:
-        gpu, facts = self.gpu_of(case), {}
-        if gpu and case.backend in self._no_gpu:
-            return Outcome("gpu_unavailable", self._no_gpu[case.backend])
-        # Nothing is known of a user's model; the watch on swap protects the machine there.
-        if not job.model:
-            fit = memory.estimate(self.platform, job, gpu)
-            facts["estimated_memory_bytes"] = min(fit.needed_bytes, 2**60)
-            if not fit.fits:
-                smaller = (
-                    "--batch-size or --sequence-length" if job.sequence_length else "--batch-size"
-                )
-                detail = (
-                    f"Not started: it needs about {fit.needed_bytes / GIB:.1f} GB and there are "
-                    f"{fit.room_bytes / GIB:.1f}. A smaller {smaller} needs less."
-                )
-                return Outcome("would_not_fit", detail, facts)
-        if job.needs_own_reference:
-            reference = self.worker.interpreter.scratch / f"{job.workload}.npz"
+    def is_too_large(self, job: Job) -> bool:
+        needed, room = self.memory(job)
+        return (needed or 0) > room
+
+    def attempt(self, job: Job, limit_seconds: float = math.inf) -> Outcome:
+        if job.device == "gpu" and job.backend in self._no_gpu:
+            return Outcome("gpu_unavailable", self._no_gpu[job.backend])
+        needed, room = self.memory(job)
+        if needed and self.is_too_large(job):
+            smaller = "--batch-size or --sequence-length" if job.sequence_length else "--batch-size"
+            detail = (
+                f"Not started: it needs about {needed / GIB:.1f} GB and there are "
+                f"{room / GIB:.1f}. A smaller {smaller} needs less."
+            )
+            outcome = Outcome("would_not_fit", detail)
+        else:
+            outcome = self._with_reference(job, limit_seconds)
+        outcome.estimated_memory_bytes = needed and min(needed, 2**60)
+        if outcome.is_users_mistake:
+            raise UserError(printable(outcome.explanation or "", MAX_EXPLANATION_LENGTH))
+        if self._current_digest() != self.model_digest:
+            raise ModelChanged
+        self._explain(job, outcome)
+        return outcome
+
+    def _with_reference(self, job: Job, limit_seconds: float) -> Outcome:
+        """A model that has no shipped reference first gets one from a step on the CPU."""
+        worker, deadline = self.setup.worker, self.setup.deadline
+        if job.check and job.needs_own_reference:
+            reference = worker.interpreter.scratch / f"{job.workload}.npz"
             job = replace(job, reference_file=str(reference))
             if not reference.exists():
-                plain = replace(job, task="reference", device="cpu", settings=STANDARD, stock=False)
-                made = self.worker.run(plain, None, self.listen, self.deadline)
-                if made.mistake:
-                    raise UserError(printable(made.mistake, 1000))
+                on_cpu = replace(job, device="cpu", gpu_index=None, profile="standard")
+                made = worker.run(
+                    replace(on_cpu, task="reference", settings=Settings()), None, deadline
+                )
                 if made.status != "ok":
                     return made
-        deadline = min(self.deadline, time.monotonic() + limit_seconds)
-        outcome = self.worker.run(job, self.platform.card(case.gpu_index), self.listen, deadline)
-        outcome.facts |= facts
-        if gpu and outcome.status in ("gpu_unavailable", "wrong_device", "crashed"):
-            if cause := doctor.explain_failure(
-                self.platform, self.fingerprint, case, outcome.status
-            ):
+        deadline = min(deadline, time.monotonic() + limit_seconds)
+        return worker.run(job, self.setup.platform.card(job.gpu_index), deadline)
+
+    def _explain(self, job: Job, outcome: Outcome) -> None:
+        setup, worker = self.setup, self.setup.worker
+        if outcome.explanation:
+            explanation = printable(outcome.explanation, MAX_EXPLANATION_LENGTH)
+            worker.listener.notice(f"{case_name(job)}: {explanation}")
+        if outcome.status in ("crashed", "timed_out", "gpu_error", "gpu_unavailable"):
+            worker.listener.notice(f"The framework's own messages are in {worker.log_file}")
+        if job.device == "gpu" and outcome.status in ("gpu_unavailable", "wrong_device", "crashed"):
+            cause = doctor.explain_failure(setup.platform, setup.fingerprint, job, outcome.status)
+            if cause:
                 detail = f"{(outcome.detail or '')[:200]} {cause}"
                 outcome.detail = printable(detail, MAX_DETAIL_LENGTH)
             if outcome.status == "gpu_unavailable":
-                self._no_gpu[case.backend] = outcome.detail
-        return outcome
+                self._no_gpu[job.backend] = outcome.detail
 
-
-def settings_of(job: Job, outcome: Outcome) -> Settings:
-    """As they turned out. A framework's defaults, or a user's file, may differ from the job."""
-    return replace(job.settings, **outcome.facts.get("settings", {}))
+    def _current_digest(self) -> str | None:
+        return self.setup.own_model.digest() if self.setup.own_model else None

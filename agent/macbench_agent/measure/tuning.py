@@ -1,23 +1,24 @@
 """The `tuned` profile: a search for the fastest correct settings, remembered for this machine."""
 
+import contextlib
 import hashlib
 import math
 import time
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 from pydantic import ValidationError
 
-from macbench_agent.measure import candidates
-from macbench_agent.measure.trials import Trials, settings_of
-from macbench_agent.measure.worker import Outcome
+from macbench_agent.measure.outcome import Outcome
+from macbench_agent.measure.trials import Trials
 from macbench_shared import paths
-from macbench_shared.analysis.recipe import changed_settings
 from macbench_shared.analysis.summary import rounded
-from macbench_shared.contract.job import Budget, Settings
+from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.settings import Settings, SettingsChange, describe_changes
+from macbench_shared.contract.job import Budget
 from macbench_shared.contract.record import Record
-from macbench_shared.contract.report import Candidate, Case, Search
+from macbench_shared.contract.report import Candidate, Search
 
 ROUGH = Budget(warmup_seconds=1, sampling_seconds=3, rough=True)
 # A rough look is good to a few percent, and simpler settings are better advice.
@@ -25,6 +26,8 @@ MIN_GAIN = 1.03
 # A candidate that has taken this many times as long as the best one did is given up. Not on a
 # GPU, nor with torch.compile: compiling takes long, and then wins.
 PATIENCE = 1.5
+# Only in a step shorter than this is Python's share worth saving, by several steps a call.
+QUICK_STEP_SECONDS, STEPS_PER_CALL = 0.05, 8
 
 
 class Choice(Record):
@@ -42,9 +45,9 @@ class Tuner:
             outcome = self._measure(case, remembered.settings)
             if outcome.status in ("ok", "interrupted"):
                 return remembered, outcome
-        untouched = replace(self._trials.job(case), stock=True, budget=ROUGH)
-        stock = stock or self._trials.attempt(case, untouched)
-        start = settings_of(untouched, stock)
+        untouched = replace(self._trials.job(case), profile="stock", budget=ROUGH)
+        stock = stock or self._trials.attempt(untouched)
+        start = stock.settings(untouched.settings)
         if stock.status in ("gpu_unavailable", "interrupted"):
             return Choice(settings=start, search=Search(candidates=(), baseline="stock")), stock
         tried = self._search(case, start, stock)
@@ -59,35 +62,52 @@ class Tuner:
         search = Search(candidates=tuple(tried), gain=gain, baseline="stock")
         choice = Choice(settings=best, search=search)
         if speed:
-            paths.write_whole(self._file(case), choice.model_dump_json().encode())
+            # On a full disk, the next run searches again.
+            with contextlib.suppress(OSError):
+                paths.write_whole(self._file(case), choice.model_dump_json().encode())
         return choice, outcome
 
     def _search(self, case: Case, start: Settings, stock: Outcome) -> list[Candidate]:
         trials, ends = self._trials, time.monotonic() + self._budget_seconds
         tried, durations = [_candidate(case, start, stock)], {start: _rough_seconds(stock)}
-        step_seconds = case.batch_size / (tried[0].samples_per_second or 1)
-        for change in candidates.changes(trials, case, step_seconds):
+        for change in self._changes(case, stock.step_seconds or math.inf):
             best = _winner(tried)
-            if time.monotonic() >= min(ends, trials.deadline):
+            if time.monotonic() >= min(ends, trials.setup.deadline):
                 break
             settings, limit = replace(best, **change), PATIENCE * durations[best]
             if settings in durations:
                 continue
             patient = case.device == "gpu" or settings.compiled or not limit
             look = replace(trials.job(case, settings), budget=ROUGH)
-            outcome = trials.attempt(case, look, math.inf if patient else limit)
+            outcome = trials.attempt(look, math.inf if patient else limit)
             if outcome.status == "interrupted":
                 outcome.status = "timed_out"
             durations[settings] = _rough_seconds(outcome)
             tried.append(candidate := _candidate(case, settings, outcome))
             rate = candidate.samples_per_second
             verdict = f"{rounded(rate)} samples/s" if rate else candidate.status.replace("_", " ")
-            name = changed_settings(settings) or "the standard settings"
-            trials.listen({"event": "candidate", "text": f"{name}: {verdict}"})
+            name = describe_changes(settings.changes_from(start))
+            trials.setup.worker.listener.notice(f"  Tried {name}: {verdict}")
         return tried
 
+    def _changes(self, case: Case, step_seconds: float) -> list[SettingsChange]:
+        """The workload's candidates, without those that need a switch which the back end lacks."""
+        target = self._trials.setup.platform.target(case.gpu_index)
+        changes = list(self._trials.workload(case).tuning_candidates(case, target))
+        if step_seconds < QUICK_STEP_SECONDS:
+            changes.insert(3, {"steps_per_call": STEPS_PER_CALL})
+        precision = {"precision", "fixed_loss_scale"}
+        switches = {"keep_memory", *precision, *BACKENDS[case.backend].switches}
+        # A precision that was asked for is part of the case.
+        fixed = precision if case.precision else set()
+        return [
+            {name: value for name, value in change.items() if name not in fixed}
+            for change in changes
+            if change.keys() <= switches
+        ]
+
     def _measure(self, case: Case, settings: Settings) -> Outcome:
-        return self._trials.attempt(case, self._trials.job(case, settings))
+        return self._trials.attempt(self._trials.job(case, settings))
 
     def _recall(self, case: Case) -> Choice | None:
         try:
@@ -99,31 +119,29 @@ class Tuner:
 
     def _file(self, case: Case) -> Path:
         """Named by all that could change the answer."""
-        digest = hashlib.sha256(
-            f"{self._trials.platform.local_name} {self._budget_seconds:g}".encode()
+        setup = self._trials.setup
+        facts = (
+            setup.platform.local_name,
+            # Linux reports a few pages more or less of memory after each restart.
+            setup.fingerprint.model_dump_json(exclude={"machine": {"memory_bytes"}}),
+            replace(case, sustain_seconds=None),
+            self._budget_seconds,
+            self._trials.model_digest,
         )
-        # Linux reports a few pages more or less of memory after each restart.
-        machine = self._trials.fingerprint.model_dump_json(exclude={"machine": {"memory_bytes"}})
-        digest.update((machine + case.model_dump_json(exclude={"sustain_seconds"})).encode())
-        if (model := self._trials.own_model) and model.file:
-            with model.file.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest = hashlib.sha256(repr(facts).encode())
         return paths.folder("tuning") / f"{digest.hexdigest()[:32]}.json"
 
 
 def _speed(case: Case, outcome: Outcome) -> float | None:
-    if outcome.status != "ok":
-        return None
-    samples = outcome.samples or outcome.warmup[-1:]
-    return case.batch_size / median(seconds / steps for steps, seconds in samples)
+    return outcome.step_seconds and case.samples_per_step / outcome.step_seconds
 
 
 def _rough_seconds(outcome: Outcome) -> float:
     """How long a rough look at these settings takes, although this may have been a whole trial."""
-    if outcome.status != "ok":
+    if outcome.status != "ok" or not outcome.process:
         return 0
     timed = [seconds for _, seconds in outcome.warmup + outcome.samples]
-    return float(outcome.facts["duration_seconds"]) - sum(timed) + timed[0] + ROUGH.sampling_seconds
+    return outcome.process.duration_seconds - sum(timed) + timed[0] + ROUGH.sampling_seconds
 
 
 def _candidate(case: Case, settings: Settings, outcome: Outcome) -> Candidate:

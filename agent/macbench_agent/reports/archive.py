@@ -1,64 +1,50 @@
-"""The reports kept on this machine, and the outbox of those still to be delivered."""
+"""The reports kept on this machine, in the order in which they were made.
+
+A report's own date may come from a wrong clock, so an index records the order. It also lets a
+command read only the few reports that it needs.
+"""
 
 import contextlib
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+from filelock import FileLock
 
 from macbench_shared import paths
 from macbench_shared.contract.envelope import Signed, read_report
 from macbench_shared.errors import UserError
-from macbench_shared.urls import check_url
 
-# Longer than any URL that a browser would take.
-MAX_NOTE_BYTES = 4096
-
-
-@dataclass(frozen=True)
-class Waiting:
-    file: Path
-    # Where it was meant to go; None when the note beside it is damaged or missing.
-    server: str | None
-
-    def forget(self) -> None:
-        self.file.unlink(missing_ok=True)
-        self.file.with_suffix(".server").unlink(missing_ok=True)
+# A report that is dated later than this from now was made with a wrong clock.
+CLOCK_TOLERANCE = timedelta(hours=1)
 
 
 def keep(signed: Signed) -> Path:
-    return _put(paths.folder("reports"), signed)
+    file = paths.folder("reports") / f"{signed.id}.json"
+    with _locked_index() as index:
+        paths.write_whole(file, signed.envelope)
+        index.setdefault(file.name, signed.report.public_key)
+    return file
 
 
-def supersede(signed: Signed) -> None:
-    """Drop a partial report, once one that holds all its trials is kept."""
-    (paths.folder("reports") / f"{signed.id}.json").unlink(missing_ok=True)
-    Waiting(paths.folder("outbox") / f"{signed.id}.json", None).forget()
+def remove(report_id: str) -> None:
+    (paths.folder("reports") / f"{report_id}.json").unlink(missing_ok=True)
 
 
-def history(public_key: str) -> list[Signed]:
-    """This key's reports, oldest first. A damaged file is passed over; `verify` explains it."""
-    found = []
-    for file in paths.folder("reports").glob("*.json"):
+def newest_first(public_key: str, before: str | None = None) -> Iterator[Signed]:
+    """This key's reports, each read only when it is asked for.
+
+    If the archive has the report whose id is `before`, only those that were made earlier.
+    """
+    with _locked_index() as index:
+        names = [name for name, key in index.items() if key == public_key]
+    if f"{before}.json" in names:
+        del names[names.index(f"{before}.json") :]
+    for name in reversed(names):
+        # A damaged file is passed over. `verify` explains it.
         with contextlib.suppress(UserError):
-            found.append(read_report(file))
-    own = (signed for signed in found if signed.report.public_key == public_key)
-    return sorted(own, key=lambda signed: signed.report.started_at)
-
-
-def file_locally(signed: Signed) -> None:
-    """Leave it for this machine's own leaderboard, which reads its inbox whenever it is open."""
-    _put(paths.inbox(), signed)
-
-
-def queue(signed: Signed, server: str) -> Waiting:
-    paths.write_whole(paths.folder("outbox") / f"{signed.id}.server", server.encode())
-    return Waiting(_put(paths.folder("outbox"), signed), server)
-
-
-def waiting() -> list[Waiting]:
-    """Oldest first."""
-    files = sorted(paths.folder("outbox").glob("*.json"), key=lambda file: file.lstat().st_mtime)
-    return [Waiting(file, _destination(file.with_suffix(".server"))) for file in files]
+            yield read_report(paths.folder("reports") / name)
 
 
 def find(name: str) -> Signed:
@@ -72,14 +58,40 @@ def find(name: str) -> Signed:
     return read_report(matches[0])
 
 
-def _destination(note: Path) -> str | None:
-    with contextlib.suppress(OSError, ValueError, UserError):
-        if note.stat().st_size <= MAX_NOTE_BYTES:
-            return check_url(note.read_text(encoding="utf-8-sig"))
-    return None
+@contextlib.contextmanager
+def _locked_index() -> Iterator[dict[str, str]]:
+    """Each file's name with the key that signed it, oldest first. Changes to it are saved."""
+    file, folder = paths.folder("state") / "archive.index", paths.folder("reports")
+    with FileLock(file.with_suffix(".lock")):
+        lines = file.read_text("utf-8", "replace").splitlines() if file.exists() else []
+        stored = {name: key for key, _, name in (line.partition(" ") for line in lines)}
+        present = {path.name for path in folder.glob("*.json")}
+        index = {name: key for name, key in stored.items() if name in present}
+        index |= _in_likely_order([folder / name for name in present - stored.keys()])
+        yield index
+        if index != stored:
+            # Without room for it, the order is worked out again next time.
+            with contextlib.suppress(OSError):
+                text = "".join(f"{key} {name}\n" for name, key in index.items())
+                paths.write_whole(file, text.encode())
 
 
-def _put(folder: Path, signed: Signed) -> Path:
-    path = folder / f"{signed.id}.json"
-    paths.write_whole(path, signed.envelope)
-    return path
+def _in_likely_order(files: list[Path]) -> dict[str, str]:
+    """For files that the index lacks: those of release 0.1, and those that were copied in.
+
+    They go by their own dates. One that is dated in the future goes after the reports whose files
+    are older than its own, or first of all if its file has a future date too.
+    """
+    latest_believable = datetime.now(UTC) + CLOCK_TOLERANCE
+    date_so_far, found = datetime.min.replace(tzinfo=UTC), []
+    never = date_so_far
+    for written, file in sorted((file.lstat().st_mtime, file) for file in files):
+        with contextlib.suppress(UserError):
+            report = read_report(file).report
+            date = report.started_at
+            if date <= latest_believable:
+                date_so_far = max(date, date_so_far)
+            else:
+                date = date_so_far if written <= latest_believable.timestamp() else never
+            found.append((date, written, file.name, report.public_key))
+    return {name: key for _, _, name, key in sorted(found)}

@@ -44,6 +44,10 @@ class Undelivered(UserError):
     """Nothing gets through now. It may later, or once the address or token is right."""
 
 
+class NotFound(Undelivered):
+    """The server has no such report, or no such route."""
+
+
 @dataclass(frozen=True)
 class Receipt:
     url: str
@@ -136,6 +140,8 @@ def _refusal(name: str, response: httpx.Response) -> UserError:
     message = f"{name} answered {status}: {cause}."
     if fields.get("code") in FINAL:
         return Refused(message)
+    if status == 404:
+        return NotFound(message)
     return Declined(message) if status in _ABOUT_THE_REPORT else Undelivered(message)
 
 

@@ -2,24 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import groupby, islice
 from operator import attrgetter
 from statistics import median
 
+from macbench_agent.reports import archive
 from macbench_shared.analysis.comparable import ComparisonKey
 from macbench_shared.analysis.flags import condition_flags, result_flags
 from macbench_shared.analysis.narrative import facts
-from macbench_shared.analysis.recipe import changed_settings
 from macbench_shared.analysis.summary import trial_speeds
 from macbench_shared.analysis.verdict import Drift, Sitting, Verdict, drift_of, judge
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.settings import describe_changes
+from macbench_shared.contract.envelope import Signed
 from macbench_shared.contract.machine import GIB, changes, software_facts
-from macbench_shared.contract.report import Case, Report, Result
+from macbench_shared.contract.report import Report, Result
 
 # Drift is learnt from this many of the latest reports: a month of nights.
 HISTORY_REPORTS = 30
 # What two cases must share to be set side by side, from the closest match to the loosest.
-_SAME_WORK = [name for name in Case.model_fields if name not in ("workload_version", "gpu_index")]
+_SAME_WORK = [f.name for f in fields(Case) if f.name not in ("workload_version", "gpu_index")]
 _LOOSER = (
     ("workload", "device", "profile", "batch_size"),
     ("workload", "device", "profile"),
@@ -40,11 +43,35 @@ class Pair:
     drift: Drift | None = None
 
 
+def compare(before: Signed, after: Signed) -> list[Pair]:
+    """Drift between runs is learnt from the archive, if one machine made both reports."""
+    if before.report.public_key != after.report.public_key:
+        return pairs(before.report, after.report)
+    # The second report is the one in question, so it must not set what is normal.
+    return pairs(before.report, after.report, earlier_reports(after))
+
+
+def earlier_reports(signed: Signed) -> list[Report]:
+    """The same machine's reports just before this one, oldest first."""
+    earlier = archive.newest_first(signed.report.public_key, before=signed.id)
+    return [each.report for each in islice(earlier, HISTORY_REPORTS)][::-1]
+
+
+def gate_failure(compared: Sequence[Pair]) -> str | None:
+    """Why `compare --fail-if-slower` fails, if it does."""
+    if worse := [pair for pair in compared if pair.verdict.verdict in ("slower", "broken")]:
+        return f"{len(worse)} of {len(compared)} cases are slower or broken."
+    if not any(pair.verdict.ratio and pair.verdict.verdict != "no verdict" for pair in compared):
+        return (
+            "Nothing was compared: no case did the same work, and succeeded, in both reports. "
+            "Measure the same cases twice, or name two reports from `macbench-agent history`."
+        )
+    return None
+
+
 def pairs(before: Report, after: Report, history: Sequence[Report] = ()) -> list[Pair]:
-    """`history` has the reports, oldest first, of a machine that made both."""
-    # The later of the two is what is on trial, so it must not set what is normal.
-    last = max(before.started_at, after.started_at)
-    past = _stretches([report for report in history if report.started_at < last])
+    """`history` has the machine's reports from before the later of the two, oldest first."""
+    past = _stretches(history)
     found = []
     for first, second in _matches(before, after):
         if first and second:
@@ -58,10 +85,10 @@ def pairs(before: Report, after: Report, history: Sequence[Report] = ()) -> list
 
 def like_runs(report: Report, history: Sequence[Report]) -> Iterator[tuple[Result, list[float]]]:
     """Each result's speed in every run since the software or settings changed, up to this one."""
-    past = _stretches([*(old for old in history if old.started_at < report.started_at), report])
+    past = _stretches([*history, report])
     for result in report.results:
         if _is_usual(report, result):
-            yield result, [median(sitting) for sitting in past[_series(report, result.case)][-1]]
+            yield result, [median(sitting) for sitting in past[_series(report, result)][-1]]
 
 
 def machine_changes(before: Report, after: Report) -> list[str]:
@@ -72,12 +99,12 @@ def _matches(before: Report, after: Report) -> Iterator[tuple[Result | None, Res
     """The same cases first. A workload with no pair, on a device or at all, takes the nearest."""
     firsts, left = dict(enumerate(before.results)), dict(enumerate(after.results))
     matched: dict[int, Result] = {}
-    for fields in ([*_SAME_WORK, "gpu_index"], _SAME_WORK, *_LOOSER):
-        shared, spot = attrgetter(*fields), attrgetter(*fields[:2])
+    for names in ([*_SAME_WORK, "gpu_index"], _SAME_WORK, *_LOOSER):
+        shared, spot = attrgetter(*names), attrgetter(*names[:2])
         for place, first in firsts.items():
             if place in matched or _has_lost_gpu(before, first.case, after):
                 continue
-            if fields in _LOOSER and any(spot(firsts[n].case) == spot(first.case) for n in matched):
+            if names in _LOOSER and any(spot(firsts[n].case) == spot(first.case) for n in matched):
                 continue
             twins = (n for n, second in left.items() if shared(second.case) == shared(first.case))
             if (twin := next(twins, None)) is not None:
@@ -93,13 +120,13 @@ def _both(
     second: Result,
     past: dict[object, list[list[Sitting]]],
 ) -> Pair:
-    old, new = ComparisonKey.of(before, first.case), ComparisonKey.of(after, second.case)
+    old, new = ComparisonKey.of(before, first), ComparisonKey.of(after, second)
     differences = changes(_circumstances(before, first, old), _circumstances(after, second, new))
     pair = Pair(first.case, first, second, Verdict("inconclusive"), differences)
     same_work = attrgetter(*_SAME_WORK)(first.case) == attrgetter(*_SAME_WORK)(second.case)
     if first.status == second.status == "ok":
         sides = trial_speeds(first), trial_speeds(second)
-        drift = drift_of(sides, past.get(_series(before, first.case), []))
+        drift = drift_of(sides, past.get(_series(before, first), []))
         verdict = judge(*sides, drift.size)
         # Other hardware still gets a verdict: it may be this machine, with a core taken away.
         if replace(old, hardware=new.hardware).across_upgrades() != new.across_upgrades():
@@ -130,15 +157,15 @@ def _stretches(history: Sequence[Report]) -> dict[object, list[list[Sitting]]]:
         for result in report.results:
             if _is_usual(report, result):
                 setup = (software, result.settings)
-                sittings[_series(report, result.case)].append((setup, trial_speeds(result)))
+                sittings[_series(report, result)].append((setup, trial_speeds(result)))
     return {
         key: [[speeds for _, speeds in same] for _, same in groupby(own, lambda each: each[0])]
         for key, own in sittings.items()
     }
 
 
-def _series(report: Report, case: Case) -> object:
-    return ComparisonKey.of(report, case).across_upgrades(), case.gpu_index
+def _series(report: Report, result: Result) -> object:
+    return ComparisonKey.of(report, result).across_upgrades(), result.case.gpu_index
 
 
 def _is_usual(report: Report, result: Result) -> bool:
@@ -155,10 +182,12 @@ def _fingerprint(report: Report) -> dict[str, str]:
 
 
 def _circumstances(report: Report, result: Result, key: ComparisonKey) -> dict[str, object]:
-    case = result.case.model_dump(exclude={"workload"}, exclude_none=True)
+    case = {name: value for name, value in asdict(result.case).items() if value is not None}
+    del case["workload"]
+    settings = result.settings.changes_from(result.case.standard_settings)
     return {name.replace("_", " "): value for name, value in facts(case)} | {
         "hardware": key.hardware,
         "framework": key.software,
         "conditions": ", ".join(f.text for f in result_flags(report.machine, result)) or "good",
-        "settings": changed_settings(result.settings) or "standard",
+        "settings": describe_changes(settings) or "standard",
     }

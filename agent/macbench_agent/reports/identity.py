@@ -20,7 +20,7 @@ def signing_key(platform: Platform) -> SigningKey:
     path = key_file(platform)
     with FileLock(paths.folder("state") / "keys.lock"):
         if not path.exists():
-            paths.write_whole(path, base64.b64encode(bytes(SigningKey.generate())), private=True)
+            paths.write_whole(path, base64.b64encode(bytes(SigningKey.generate())))
     if path.stat().st_mode & 0o077:
         path.chmod(0o600)
     try:

@@ -3,40 +3,29 @@
 import os
 import re
 import tomllib
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationInfo, field_validator
-from pydantic_settings import BaseSettings, InitSettingsSource
 
 from macbench_shared import paths
 from macbench_shared.contract import groups
 from macbench_shared.contract.record import MAX_NAME_LENGTH
 from macbench_shared.contract.report import Membership
 from macbench_shared.errors import UserError
+from macbench_shared.text import is_safe
 from macbench_shared.urls import check_url
 
 MAX_BYTES = 64 * 2**10
 
 
-class Owner(BaseSettings, env_prefix="MACBENCH_", env_ignore_empty=True):
-    # Empty when a flag said that there is none: then nothing leaves the machine.
+@dataclass(frozen=True)
+class AgentSettings:
+    # Empty when a flag said that there is none. Then nothing leaves the machine.
     server: str | None = None
     token: str | None = None
     label: str | None = None
     group: str | None = None
     group_secret: str | None = None
-
-    @classmethod
-    def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> Any:
-        file = InitSettingsSource(settings_cls, _read(settings_file()))
-        return sources["init_settings"], sources["env_settings"], file
-
-    @field_validator("*")
-    @classmethod
-    def _check(cls, text: str | None, info: ValidationInfo) -> str | None:
-        return text and _checked(str(info.field_name), text)
 
     def membership(self, public_key: str) -> Membership | None:
         if not self.group:
@@ -49,17 +38,26 @@ class Owner(BaseSettings, env_prefix="MACBENCH_", env_ignore_empty=True):
         return groups.join(self.group, self.group_secret, public_key)
 
 
+KEYS = [each.name for each in fields(AgentSettings)]
+
+
 def settings_file() -> Path:
     return Path(os.environ.get("MACBENCH_SETTINGS") or paths.home() / "settings.toml").expanduser()
 
 
-def load(**flags: Any) -> Owner:
-    """The secret has no flag: other users of a machine can read a command line."""
-    return Owner(**{key: value for key, value in flags.items() if value is not None})
+def load(**flags: str | None) -> AgentSettings:
+    """The secret has no flag, because other users of a machine can read a command line."""
+    values = _read(settings_file())
+    for key in KEYS:
+        text = flags.get(key)
+        if text is None:
+            text = os.environ.get(f"MACBENCH_{key.upper()}") or None
+        if text is not None:
+            values[key] = text and _checked(key, text)
+    return AgentSettings(**values)
 
 
 def _read(file: Path) -> dict[str, str]:
-    """The library's own reader refuses Notepad's byte-order mark, and names no file or key."""
     if not (file.exists() or os.environ.get("MACBENCH_SETTINGS")):
         return {}
     if file.stat().st_size > MAX_BYTES:
@@ -70,12 +68,12 @@ def _read(file: Path) -> dict[str, str]:
         raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f'{file}: {error}. Write each line like: label = "Studio 1"') from error
-    values, keys = {}, list(Owner.model_fields)
+    values = {}
     for typed, value in table.items():
         key = typed.lower().replace("-", "_")
         try:
-            if key not in keys:
-                close = get_close_matches(key, keys, n=1) or keys
+            if key not in KEYS:
+                close = get_close_matches(key, KEYS, n=1) or KEYS
                 raise UserError(f"Unknown key. Use {' or '.join(close)}, outside any [section].")
             if key in values:
                 raise UserError("It is given twice. Keep one.")
@@ -96,8 +94,11 @@ def _checked(key: str, text: str) -> str:
         value = value.lower()
         if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,63}", value):
             raise UserError("A group's name is up to 64 letters, digits and hyphens, like lab-3.")
-    if key == "label" and not (value and value.isprintable() and len(value) <= MAX_NAME_LENGTH):
-        raise UserError(f"A label is up to {MAX_NAME_LENGTH} characters, none of them invisible.")
+    if key == "label" and not (value and is_safe(value) and len(value) <= MAX_NAME_LENGTH):
+        raise UserError(
+            f"A label has up to {MAX_NAME_LENGTH} characters, and no control characters or marks "
+            "that change the direction of text."
+        )
     if key == "token" and not (value.isascii() and value.isprintable()):
         raise UserError("A token is plain ASCII. Copy it again from the operator's message.")
     if key == "group_secret" and len(value) < groups.MIN_SECRET_LENGTH:

@@ -1,5 +1,7 @@
 """Reasons to hold a report, or one of its results."""
 
+from dataclasses import replace
+
 from macbench_aggregator.ranking.derive import Derived, ResultRow
 from macbench_shared.catalogue.hardware import APPLE_CHIPS
 from macbench_shared.catalogue.workloads import WORKLOADS
@@ -68,12 +70,12 @@ def _impossible(report: Report, result: Result, row: ResultRow, chip: str) -> st
         return None
     if result.parameters != spec.parameters:
         return f"Its {spec.id} has {result.parameters} parameters, not the suite's number."
-    gflop, saving = spec.training_gflop, WINOGRAD
-    if length := result.case.sequence_length:
-        if row.memory_gb and spec.parameters * WEIGHT_BYTES > row.memory_gb * GIB:
+    gflop, saving = spec.gflop_per_sample(result.case), WINOGRAD
+    if result.case.sequence_length:
+        if row.memory_gb and (spec.parameters or 0) * WEIGHT_BYTES > row.memory_gb * GIB:
             return f"The weights of its {spec.id} alone are larger than its {row.memory_gb} GB."
-        finetune = spec.finetune(sequence_length=length, checkpointing=False)
-        gflop, saving = finetune.flops_per_token * length / 1e9, CAUSAL_MASK
+        gflop = spec.gflop_per_sample(replace(result.case, checkpointing=False))
+        saving = CAUSAL_MASK
     if (gflops := row.speed * gflop) > saving * _ceiling(report, result, chip):
         return f"Its {spec.id} at {gflops:,.0f} GFLOP/s is more than this hardware can do."
     return None

@@ -8,9 +8,8 @@ from macbench_aggregator.pages import address, widgets
 from macbench_aggregator.service import Service
 from macbench_aggregator.views import estimate
 from macbench_aggregator.views.estimate import Estimate, Question
+from macbench_shared.catalogue.case import MAX_BATCH_SIZE, MAX_SEQUENCE_LENGTH
 from macbench_shared.catalogue.language import CONFIGS, LanguagePrecision
-from macbench_shared.contract.job import MAX_SEQUENCE_LENGTH
-from macbench_shared.contract.report import MAX_BATCH_SIZE
 from macbench_shared.errors import UserError
 
 OWN, USUAL = "my own", "usual"

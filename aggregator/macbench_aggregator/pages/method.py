@@ -6,7 +6,7 @@ from macbench_aggregator.exports import sheets
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
 from macbench_shared.catalogue.backends import BACKENDS
-from macbench_shared.catalogue.workloads import WORKLOADS, WorkloadSpec
+from macbench_shared.catalogue.workloads import WORKLOADS, Workload
 
 _RELEASES = ", ".join(f"{spec.title} {spec.release}" for spec in BACKENDS.values())
 METHOD = f"""
@@ -52,5 +52,5 @@ def show(service: Service) -> None:
     st.subheader("How a figure is made", anchor=False)
     st.markdown(METHOD)
     st.subheader("The workloads", anchor=False)
-    shown = ("id", "title", "parameters", "batch_size", "sequence_length", "unit", "in_score")
-    st.html(sheets.as_html(sheets.sheet(WorkloadSpec, list(WORKLOADS.values()), shown)))
+    shown = ("id", "title", "parameters", "batch_size", "in_score")
+    st.html(sheets.as_html(sheets.sheet(Workload, list(WORKLOADS.values()), shown)))

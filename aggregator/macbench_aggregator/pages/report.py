@@ -1,5 +1,7 @@
 """One report at its permanent link: is my machine normal?"""
 
+from dataclasses import asdict
+
 import streamlit as st
 
 from macbench_aggregator.exports import plots
@@ -36,7 +38,7 @@ def show(service: Service) -> None:
     with st.expander("Each case in words"):
         standings = [(case, row.standing) for case, row in zip(cases, rows, strict=True)]
         st.text("\n".join(narrative.standing_lines(standings)))
-    for title, lines in narrative.recipes(report):
+    for title, lines in narrative.snippets(report):
         st.text(title)
         st.code(lines)
 
@@ -62,7 +64,7 @@ def _trials(report: Report) -> list[dict[str, str]]:
     return [
         {"case": narrative.case_name(result.case)}
         | dict(narrative.facts(trial.conditions.model_dump()))
-        | dict(narrative.facts(trial.check.model_dump() if trial.check else {}, "check"))
+        | dict(narrative.facts(asdict(trial.check) if trial.check else {}, "check"))
         for result in report.results
         for trial in result.trials
     ]

@@ -17,8 +17,9 @@ from macbench_shared.analysis.comparable import is_suite_release as is_suite_rel
 from macbench_shared.analysis.flags import exclusion, result_flags
 from macbench_shared.analysis.hardware import Hardware, hardware_of, is_known
 from macbench_shared.analysis.score import Score, scores
+from macbench_shared.catalogue.settings import Precision
+from macbench_shared.catalogue.workloads import LANGUAGE
 from macbench_shared.contract import groups
-from macbench_shared.contract.job import Precision
 from macbench_shared.contract.machine import software_facts
 from macbench_shared.contract.report import Report, Result
 
@@ -142,10 +143,11 @@ def derive(report: Report, held: Mapping[int, str] | None = None) -> Derived:
 
 @functools.lru_cache(4096)
 def _series(key: ComparisonKey, name: str, hardware: Hardware) -> Series:
-    batch_size = None if name == SCORE else key.batch_size
-    what = (name, key.device, key.backend, key.profile, batch_size, key.software)
+    case = key.case
+    batch_size = None if name == SCORE else case.batch_size
+    what = (name, case.device, case.backend, case.profile, batch_size, key.software)
     on = (hardware.name, hardware.chip, hardware.cores, hardware.form)
-    how = (key.sequence_length, key.precision, key.plugin)
+    how = (case.sequence_length, case.precision, None)
     return Series(
         digest(key), *what, *on, *how, digest(key.across_upgrades()), is_known(key.hardware)
     )
@@ -156,7 +158,7 @@ def _is_ranked(result: Result) -> bool:
     case, spec = result.case, summary.suite_workload(result)
     if spec is None or case.sustain_seconds:
         return False
-    if spec.sequence_length:
+    if spec.id in LANGUAGE:
         return bool(case.sequence_length and case.precision)
     return case.sequence_length is None
 
@@ -168,7 +170,7 @@ def _of_result(
     case, settings, ok = result.case, result.settings, result.status == "ok"
     # Changed and unknown workloads are kept apart under a name that no view asks for.
     name = case.workload if _is_ranked(result) else case.workload + UNRANKED
-    series = _series(ComparisonKey.of(report, case), name, hardware)
+    series = _series(ComparisonKey.of(report, result), name, hardware)
     flag = exclusion(report.machine, result) if ok else None
     flags = result_flags(report.machine, result) if report.group else []
     precision = "tf32" if settings.tf32 and settings.precision == "float32" else settings.precision
@@ -199,9 +201,8 @@ def _of_score(
 ) -> tuple[Series, ResultRow]:
     """It shares the fate of a part that failed, does not count or is held."""
     parts = [rows[place] for place in score.places]
-    key = replace(
-        ComparisonKey.of(report, score.case), workload=SCORE, workload_version=0, batch_size=0
-    )
+    key = ComparisonKey.of(report, report.results[score.places[0]])
+    key = replace(key, case=replace(key.case, workload=SCORE, workload_version=1, batch_size=1))
     series = _series(key, SCORE, hardware)
     watts = [row.watts for row in parts if row.watts]
     speedups = [row.gpu_speedup for row in parts if row.gpu_speedup]

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,6 +12,13 @@ from macbench_aggregator.views.filters import Filters, Text
 from macbench_shared.analysis.comparable import is_suite_release
 from macbench_shared.analysis.estimate import Measurement, TooFar, duration, read_tokens
 from macbench_shared.analysis.summary import rounded
+from macbench_shared.catalogue.case import (
+    MAX_BATCH_SIZE,
+    MAX_SEQUENCE_LENGTH,
+    Device,
+    Parameters,
+    Recipe,
+)
 from macbench_shared.catalogue.hardware import family_of
 from macbench_shared.catalogue.language import (
     CONFIGS,
@@ -21,10 +28,9 @@ from macbench_shared.catalogue.language import (
     LanguagePrecision,
     read_config,
 )
-from macbench_shared.catalogue.workloads import HEADLINE, WORKLOADS
-from macbench_shared.contract.job import MAX_SEQUENCE_LENGTH, Device
+from macbench_shared.catalogue.settings import Precision
+from macbench_shared.catalogue.workloads import HEADLINE, LANGUAGE
 from macbench_shared.contract.machine import GIB
-from macbench_shared.contract.report import MAX_BATCH_SIZE
 from macbench_shared.errors import UserError
 
 CAVEAT = (
@@ -65,8 +71,8 @@ class Question(BaseModel):
                 f"This model takes {decoder.positions:,} tokens at most. Lower the sequence length."
             )
         precision = self.precision or DEFAULT_PRECISIONS[self.device or "gpu"]
-        lora = self.training == "lora"
-        return Finetune(decoder, lora, self.batch_size, self.sequence_length, precision)
+        recipe = Recipe(training=self.training).over(Recipe())
+        return Finetune(decoder, recipe, self.batch_size, self.sequence_length, precision)
 
 
 @dataclass(frozen=True)
@@ -127,8 +133,8 @@ def estimates(medians: Medians, question: Question, wanted: Finetune) -> list[Es
         framework="all",
     )
     measured: dict[tuple[bool, bool, str], dict[str, list[Figures]]] = defaultdict(dict)
-    for spec in WORKLOADS.values():
-        for figures in medians.of(spec.id) if spec.sequence_length else ():
+    for spec in LANGUAGE.values():
+        for figures in medians.of(spec.id):
             if figures.median and filters.admits(series := figures.series):
                 place = (not figures.established, series.device != "gpu", series.hardware)
                 measured[place].setdefault(series.backend, []).append(figures)
@@ -175,7 +181,7 @@ def _estimate(wanted: Finetune, tokens: int, found: list[Figures], size: int | N
         way.precision,
         needed / GIB,
         fits,
-        way.checkpointing,
+        bool(way.recipe.checkpointing),
         note=None if found[0].established else "Only one sender has reported this hardware.",
     )
     if fits is False:
@@ -198,12 +204,18 @@ def _estimate(wanted: Finetune, tokens: int, found: list[Figures], size: int | N
 
 def _ways(wanted: Finetune) -> tuple[Finetune, Finetune]:
     """Checkpointing costs time, so it is for when the plain way does not fit."""
-    return wanted, replace(wanted, checkpointing=True)
+    return wanted, replace(wanted, recipe=replace(wanted.recipe, checkpointing=True))
 
 
 def _measurement(figures: Figures) -> Measurement:
-    series, spec = figures.series, WORKLOADS[figures.series.workload]
-    finetune = spec.finetune(series.batch_size, series.sequence_length, series.precision)
+    series, spec = figures.series, LANGUAGE[figures.series.workload]
+    finetune = spec.finetune(
+        Parameters(
+            batch_size=series.batch_size,
+            sequence_length=series.sequence_length,
+            precision=cast(Precision, series.precision),
+        )
+    )
     low, median, high = (
         wording.in_unit(series, speed) or 0
         for speed in (figures.lower_quartile, figures.median, figures.upper_quartile)

@@ -7,11 +7,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from macbench_aggregator.ranking.derive import SCORE, Series
 from macbench_shared.analysis.comparable import is_suite_release
 from macbench_shared.catalogue.backends import BACKENDS, DEFAULT_BACKEND
+from macbench_shared.catalogue.case import MAX_BATCH_SIZE, MAX_SEQUENCE_LENGTH, Backend, Profile
 from macbench_shared.catalogue.hardware import family_of
 from macbench_shared.catalogue.language import DEFAULT_PRECISIONS
-from macbench_shared.catalogue.workloads import WORKLOADS
-from macbench_shared.contract.job import MAX_SEQUENCE_LENGTH, Backend, Precision
-from macbench_shared.contract.report import MAX_BATCH_SIZE, Profile
+from macbench_shared.catalogue.settings import Precision
+from macbench_shared.catalogue.workloads import LANGUAGE, WORKLOADS
 
 MEASURES = (SCORE, *WORKLOADS)
 PROFILES = get_args(Profile)
@@ -49,8 +49,8 @@ class Filters(BaseModel):
     precision: Precision | Usual | None = None
 
     def admits(self, series: Series) -> bool:
-        spec = WORKLOADS.get(series.workload)
-        usual_precision = DEFAULT_PRECISIONS[series.device] if spec and spec.config else None
+        spec = LANGUAGE.get(series.workload)
+        usual_precision = DEFAULT_PRECISIONS[series.device] if spec else None
         if self.framework == "suite":
             release = is_suite_release(series.backend, series.framework)
         else:

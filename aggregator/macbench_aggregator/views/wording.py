@@ -6,6 +6,7 @@ from macbench_shared.analysis.comparable import is_suite_release
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.catalogue.failures import MEMORY_FAILURES
+from macbench_shared.catalogue.target import Target
 from macbench_shared.catalogue.workloads import SCORED, WORKLOADS
 
 DOES_NOT_FIT = "does not fit"
@@ -76,7 +77,7 @@ def title(workload: str | None) -> str:
 def setting(filters: Filters) -> str:
     """Every choice that shapes a view, so that a picture of it can stand alone."""
     spec = WORKLOADS.get(filters.workload or "")
-    usual_length = spec and spec.sequence_length
+    usual_length = spec and spec.usual(Target()).sequence_length
     length = usual_length if filters.sequence_length == "usual" else filters.sequence_length
     backend = BACKENDS.get(filters.backend or "")
     parts = [

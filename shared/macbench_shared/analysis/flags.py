@@ -114,6 +114,8 @@ def _circumstances(machine: Machine, result: Result) -> list[Flag]:
 def _has_standard_settings(result: Result) -> bool:
     """What a back end cannot switch, or a language model's library chooses, is only recorded."""
     standard = result.case.standard_settings
-    given = {"onednn", "xla"} - BACKENDS[result.case.backend].settings.keys()
-    given |= {"compiled", "attention", "checkpointing"}
-    return all(v == getattr(standard, n) or n in given for n, v in vars(result.settings).items())
+    # A result without oneDNN counts, apart from the others: see `comparable.lacks_onednn`.
+    recorded = {"onednn", "compiled", "attention", "checkpointing"}
+    if "xla" not in BACKENDS[result.case.backend].switches:
+        recorded.add("xla")
+    return result.settings.changes_from(standard).keys() <= recorded

@@ -1,14 +1,17 @@
 """A report in words, the same in the terminal and on its page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from macbench_shared.analysis import summary
+from macbench_shared.analysis.comparable import lacks_onednn
 from macbench_shared.analysis.flags import result_flags
-from macbench_shared.analysis.recipe import changed_settings, recipe
 from macbench_shared.catalogue.backends import DEFAULT_BACKEND
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.settings import describe_changes
+from macbench_shared.catalogue.workloads import workload_of
 from macbench_shared.contract.machine import GIB, Machine
-from macbench_shared.contract.report import Case, Report, Result
+from macbench_shared.contract.report import Report, Result
 
 
 def machine_line(machine: Machine) -> str:
@@ -35,13 +38,23 @@ def device_name(case: Case) -> str:
 
 
 def case_name(case: Case) -> str:
-    return f"{case.workload} on {device_name(case)}, batch {batch_name(case)}"
+    return f"{case.workload} on {device_name(case)}, {workload_of(case).label(case)}"
+
+
+def short_name(case: Case, among: Sequence[Case]) -> str:
+    """The workload, with only what tells this case from the others of that workload."""
+    alike = [each for each in among if each.workload == case.workload]
+    name = case.workload
+    if len(set(map(device_name, alike))) > 1:
+        name += f" on {device_name(case)}"
+    if len({each.parameters for each in alike if each.device == case.device}) > 1:
+        name += f", {workload_of(case).label(case)}"
+    return name
 
 
 def batch_name(case: Case) -> str:
-    """The batch size, with the sequence length and precision where the case has them."""
-    length = f" × {case.sequence_length}" if case.sequence_length else ""
-    return f"{case.batch_size}{length}" + (f", {case.precision}" if case.precision else "")
+    """The parameters, for a column that is already headed `batch`."""
+    return workload_of(case).label(case).removeprefix("batch ")
 
 
 def standing_lines(standings: list[tuple[str, str]]) -> list[str]:
@@ -52,10 +65,8 @@ def standing_lines(standings: list[tuple[str, str]]) -> list[str]:
 
 
 def outcome_text(result: Result) -> str:
-    if rate := summary.tokens_per_second(result):
-        return f"{summary.rounded(rate)} tokens/s"
-    if rate := summary.samples_per_second(result):
-        return f"{summary.rounded(rate)} samples/s"
+    if speed := summary.speed_in_unit(result):
+        return f"{summary.rounded(speed)} {workload_of(result.case).unit}"
     return result.status.replace("_", " ")
 
 
@@ -77,6 +88,8 @@ def remarks(report: Report) -> Iterator[str]:
         name = case_name(result.case)
         if result.detail:
             yield f"{name}: {outcome_text(result)}. {result.detail}"
+        if result.status == "ok" and lacks_onednn(report, result):
+            yield f"{name}: measured without oneDNN, so it is compared only with such results."
         if result.variables:
             given = " ".join(f"{variable}={value}" for variable, value in result.variables.items())
             yield f"{name}: measured with {given}."
@@ -90,13 +103,16 @@ def remarks(report: Report) -> Iterator[str]:
             )
 
 
-def recipes(report: Report) -> Iterator[tuple[str, str]]:
-    """For each tuned result, its gain and the lines that get it in one's own script."""
+def snippets(report: Report) -> Iterator[tuple[str, str]]:
+    """For each tuned result, a sentence about its gain, and the code that gets it in a script."""
     for result, gain in zip(report.results, summary.tuning_gains(report), strict=True):
-        if result.case.profile != "tuned" or result.status != "ok":
+        case, search = result.case, result.search
+        if result.status != "ok" or not (search and search.candidates):
             continue
-        baseline = result.search.baseline if result.search else "standard"
-        text = f"{gain:.2f} times the {baseline} profile" if gain else "the fastest found"
-        changed = changed_settings(result.settings) or "the standard settings"
-        title = f"{case_name(result.case)}: {text}, with {changed}."
-        yield title, recipe(result.case, result.settings)
+        changes = result.settings.changes_from(search.candidates[0].settings)
+        if changes:
+            text = f"{gain:.2f} times the {search.baseline} profile" if gain else "the fastest"
+            text += f", with {describe_changes(changes)}."
+        else:
+            text = f"no setting that was tried is faster than the {search.baseline} profile."
+        yield f"{case_name(case)}: {text}", workload_of(case).snippet(case.backend, changes)

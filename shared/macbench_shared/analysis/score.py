@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from macbench_shared.analysis.summary import samples_per_second, suite_workload
-from macbench_shared.catalogue.workloads import SCORED, WORKLOADS
-from macbench_shared.contract.report import Case, Report
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.target import Target
+from macbench_shared.catalogue.workloads import CLASSIC, SCORED
+from macbench_shared.contract.report import Report
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,13 @@ def scores(report: Report) -> list[Score]:
     tried: dict[object, dict[str, int]] = defaultdict(dict)
     for place, result in enumerate(report.results):
         case, spec = result.case, suite_workload(result)
-        changed = case.sustain_seconds or case.precision or case.sequence_length
-        if spec and spec.in_score and case.batch_size == spec.batch_size and not changed:
+        unchanged = spec and case.parameters == spec.usual(Target()) and not case.sustain_seconds
+        if spec and spec.in_score and unchanged:
             tried[case.gpu_index, case.backend, case.profile][spec.id] = place
     found = []
     for parts in (parts for parts in tried.values() if len(parts) == len(SCORED)):
         rates = {name: samples_per_second(report.results[place]) for name, place in parts.items()}
-        achieved = [rate * WORKLOADS[name].training_gflop for name, rate in rates.items() if rate]
+        achieved = [rate * CLASSIC[name].training_gflop for name, rate in rates.items() if rate]
         gflops = geometric_mean(achieved) if len(achieved) == len(parts) else None
         places = tuple(parts.values())
         found.append(Score(report.results[places[0]].case, places, gflops))

@@ -1,4 +1,4 @@
-"""Medians, their intervals and drift. Standard library only: the worker stops by these."""
+"""Medians, their intervals and drift. The worker imports this, so SciPy is loaded late."""
 
 import functools
 import math
@@ -73,3 +73,17 @@ def climbs(losses: Sequence[float]) -> bool:
     third = len(losses) // 3
     best, last = min(losses[:third], losses[third:-third], key=median), losses[-third:]
     return min(last) > max(best) and median(last) - median(best) > MIN_CLIMB * abs(losses[0])
+
+
+def welch_half_width(errors: Sequence[tuple[float, float]], confidence: float) -> float:
+    """Half the width of Welch's interval for a difference.
+
+    `errors` has the variance of each independent part, with its degrees of freedom. A variance
+    that is assumed, and not estimated, has infinitely many.
+    """
+    from scipy.special import stdtrit
+
+    total = sum(variance for variance, _ in errors)
+    dof_denominator = sum(variance**2 / freedom for variance, freedom in errors)
+    freedom = total**2 / dof_denominator if dof_denominator else math.inf
+    return float(stdtrit(freedom, (1 + confidence) / 2)) * math.sqrt(total)

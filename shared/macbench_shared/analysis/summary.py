@@ -2,24 +2,27 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from operator import attrgetter
 from statistics import median
 
+from macbench_shared.analysis.comparable import lacks_onednn
 from macbench_shared.analysis.statistics import Estimate, estimate_median
-from macbench_shared.catalogue.workloads import WORKLOADS, WorkloadSpec
-from macbench_shared.contract.report import Case, Report, Result, Trial
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.workloads import WORKLOADS, workload_of
+from macbench_shared.catalogue.workloads.base import Workload
+from macbench_shared.contract.report import Report, Result, Trial
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweepSummary:
     """What a curve over batch sizes, or over sequence lengths, says."""
 
     fastest: int
     largest: int
 
 
-def suite_workload(result: Result) -> WorkloadSpec | None:
+def suite_workload(result: Result) -> Workload | None:
     """The suite's workload, if the result measured it unchanged."""
     workload = WORKLOADS.get(result.case.workload)
     if workload and workload.version == result.case.workload_version and not result.case.custom:
@@ -33,7 +36,7 @@ def step_seconds(result: Result) -> float:
 
 
 def samples_per_second(result: Result) -> float | None:
-    return result.case.batch_size / step_seconds(result) if result.status == "ok" else None
+    return result.case.samples_per_step / step_seconds(result) if result.status == "ok" else None
 
 
 def tokens_per_second(result: Result) -> float | None:
@@ -41,8 +44,14 @@ def tokens_per_second(result: Result) -> float | None:
     return rate * length if rate and length else None
 
 
+def speed_in_unit(result: Result) -> float | None:
+    """The speed in the unit of its workload."""
+    rate = samples_per_second(result)
+    return rate and workload_of(result.case).in_unit(rate, result.case)
+
+
 def trial_speeds(result: Result) -> list[float]:
-    return [result.case.batch_size / median(trial.step_seconds) for trial in result.trials]
+    return [result.case.samples_per_step / median(trial.step_seconds) for trial in result.trials]
 
 
 def speed(result: Result) -> Estimate | None:
@@ -57,16 +66,14 @@ def speed(result: Result) -> Estimate | None:
     else:
         seconds = estimate_median([median(trial.step_seconds) for trial in result.trials])
     assert seconds.low is not None and seconds.high is not None
-    batch = result.case.batch_size
+    batch = result.case.samples_per_step
     return Estimate(batch / seconds.value, batch / seconds.high, batch / seconds.low)
 
 
 def epoch_seconds(result: Result) -> float | None:
     """The training part of one epoch, projected from the step time."""
-    workload = WORKLOADS.get(result.case.workload)
-    if result.status != "ok" or workload is None or result.case.sequence_length:
-        return None
-    return workload.data.train_samples / result.case.batch_size * step_seconds(result)
+    samples, rate = workload_of(result.case).epoch_samples, samples_per_second(result)
+    return samples / rate if samples and rate else None
 
 
 def startup_seconds(result: Result) -> float | None:
@@ -92,7 +99,10 @@ def gpu_speedups(report: Report, rates: Iterable[float | None] | None = None) ->
 
     `rates` gives each result's speed, or None to leave it out.
     """
-    return _against_twins(report, "device", "cpu", rates)
+    pairs = zip(report.results, rates or map(samples_per_second, report.results), strict=True)
+    # A CPU without oneDNN would flatter the GPU.
+    fair = [None if lacks_onednn(report, result) else rate for result, rate in pairs]
+    return _against_twins(report, "device", "cpu", fair)
 
 
 def tuning_gains(report: Report) -> list[float | None]:
@@ -108,14 +118,12 @@ def tuning_gains(report: Report) -> list[float | None]:
     ]
 
 
-def read_sweep(results: Iterable[Result], varied: str = "batch_size") -> Sweep | None:
+def read_sweep(results: Iterable[Result], varied: str = "batch_size") -> SweepSummary | None:
     """The fastest and the largest value of a case's field, among one device's results."""
     rates = {
-        getattr(result.case, varied): rate
-        for result in results
-        if (rate := tokens_per_second(result) or samples_per_second(result))
+        getattr(result.case, varied): rate for result in results if (rate := speed_in_unit(result))
     }
-    return Sweep(max(rates, key=rates.__getitem__), max(rates)) if rates else None
+    return SweepSummary(max(rates, key=rates.__getitem__), max(rates)) if rates else None
 
 
 def rounded(value: float, digits: int = 3) -> str:
@@ -139,7 +147,7 @@ def _against_twins(
 ) -> list[float | None]:
     """Twins are results whose cases differ in this field alone."""
     free = {field, "gpu_index"} if field == "device" else {field}
-    rest = attrgetter(*(name for name in Case.model_fields if name not in free))
+    rest = attrgetter(*(each.name for each in fields(Case) if each.name not in free))
     pairs = zip(report.results, rates or map(samples_per_second, report.results), strict=True)
     sides = [(rest(result.case), getattr(result.case, field), rate) for result, rate in pairs]
     twins = {key: rate for key, side, rate in sides if rate and side == baseline}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, median, variance
 from typing import Literal
 
-from macbench_shared.analysis.statistics import CONFIDENCE
+from macbench_shared.analysis.statistics import CONFIDENCE, welch_half_width
 
 # A smaller change is real at times, but not worth anyone's morning.
 MIN_CHANGE = 0.05
@@ -22,6 +22,10 @@ ASSUMED_SITTINGS = 2
 # four do, or in any case this far, as a logarithm.
 FAULT_DEVIATIONS, MAX_DEVIATION = 4, 0.25
 MAX_ADVISED_REPEATS = 100
+# One trial has no interval, but no noise explains a ratio beyond this: two runs on a busy shared
+# host have differed by up to 1.46. On a machine known to be noisier, the change must also be this
+# many times one run's standard deviation.
+OBVIOUS_RATIO, OBVIOUS_DEVIATIONS = 1.5, 4
 
 Word = Literal["slower", "faster", "unchanged", "inconclusive", "broken", "no verdict"]
 # The speed of each trial of one case in one report.
@@ -77,38 +81,46 @@ def judge(before: Sitting, after: Sitting, drift: float = 0.0) -> Verdict:
     sides = [_logs(before), _logs(after)]
     change, fewest = fmean(sides[1]) - fmean(sides[0]), min(map(len, sides))
     noise = _noise([before, after]) or ASSUMED_NOISE
+    is_obvious = abs(change) > max(
+        math.log(OBVIOUS_RATIO), OBVIOUS_DEVIATIONS * math.hypot(noise, drift)
+    )
+    direction: Word = "slower" if change < 0 else "faster"
+    if fewest < 2 and is_obvious:
+        return Verdict(direction, _ratio(change))
     if fewest < 2:
         needed = _repeats(change, noise, drift, 3)
         return Verdict("inconclusive", _ratio(change), repeats_needed=needed)
     errors = [(variance(side) / len(side), len(side) - 1) for side in sides]
-    reach = _reach(errors, drift, CONFIDENCE)
+    half_width = _half_width(errors, drift, CONFIDENCE)
     word = _word(change, errors, drift)
+    # Two trials a side give Student's t so few degrees of freedom that it doubts everything.
+    if word == "inconclusive" and is_obvious:
+        word = direction
     needed = _repeats(change, noise, drift, fewest + 1) if word == "inconclusive" else None
-    return Verdict(word, _ratio(change), _ratio(change - reach), _ratio(change + reach), needed)
+    return Verdict(
+        word, _ratio(change), _ratio(change - half_width), _ratio(change + half_width), needed
+    )
 
 
 def _word(change: float, errors: list[tuple[float, int]], drift: float, spare: float = 0) -> Word:
     """`spare` is a margin by which the verdict must be reached."""
-    if abs(change) > _reach(errors, drift, 1 - FALSE_ALARMS) + spare:
+    if abs(change) > _half_width(errors, drift, 1 - FALSE_ALARMS) + spare:
         if _ratio(change) <= 1 - MIN_CHANGE:
             return "slower"
         if _ratio(change) >= 1 + MIN_CHANGE:
             return "faster"
     # Drift can explain a difference away, but where none was measured there is nothing to explain.
-    reach = _reach(errors, 0, CONFIDENCE) + spare
-    within = _ratio(change - reach) > 1 - MIN_CHANGE and _ratio(change + reach) < 1 + MIN_CHANGE
+    half_width = _half_width(errors, 0, CONFIDENCE) + spare
+    within = (
+        _ratio(change - half_width) > 1 - MIN_CHANGE
+        and _ratio(change + half_width) < 1 + MIN_CHANGE
+    )
     return "unchanged" if within else "inconclusive"
 
 
-def _reach(errors: list[tuple[float, int]], drift: float, confidence: float) -> float:
-    """Half the interval's width. `errors` has each side's squared error and degrees of freedom."""
-    from scipy.special import stdtrit
-
-    total = sum(square for square, _ in errors) + 2 * drift**2
-    # Satterthwaite's degrees of freedom.
-    doubt = sum(square**2 / freedom for square, freedom in errors)
-    freedom = total**2 / doubt if doubt else math.inf
-    return float(stdtrit(freedom, (1 + confidence) / 2)) * math.sqrt(total)
+def _half_width(errors: list[tuple[float, int]], drift: float, confidence: float) -> float:
+    """`errors` has each side's squared error and degrees of freedom. Both sides drift."""
+    return welch_half_width([*errors, (2 * drift**2, math.inf)], confidence)
 
 
 def _repeats(change: float, noise: float, drift: float, at_least: int) -> int | None:
@@ -116,7 +128,7 @@ def _repeats(change: float, noise: float, drift: float, at_least: int) -> int | 
     for repeats in range(at_least, MAX_ADVISED_REPEATS + 1):
         errors = [(noise**2 / repeats, repeats - 1)] * 2
         # A 70% interval leaves 15% beyond each end, and the noise is itself uncertain.
-        if _word(change, errors, drift, spare=_reach(errors, 0, 0.7)) != "inconclusive":
+        if _word(change, errors, drift, spare=_half_width(errors, 0, 0.7)) != "inconclusive":
             return repeats
     return None
 

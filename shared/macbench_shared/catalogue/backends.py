@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 class Library:
     """What one suite's models are written in."""
 
-    # Distributions that must be installed. The first one's release ranks by default.
+    # What must be installed besides the framework, and the release of the first that is ranked.
     packages: tuple[str, ...]
     release: str
     # The worker's module that trains them on this back end.
@@ -58,9 +58,8 @@ class BackendSpec:
     plugins: Mapping[str, str] = field(default_factory=dict)
     # What to do when it does not see a GPU that the system has.
     gpu_remedy: str = ""
-    # The fields of `Settings` that it can switch, each with the line that does so in a script;
-    # none for an argument of Keras's `compile`.
-    settings: Mapping[str, str] = field(default_factory=dict)
+    # The fields of `Settings` that it can switch, besides the precision.
+    switches: tuple[str, ...] = ()
 
     @property
     def install_command(self) -> str:
@@ -81,21 +80,16 @@ BACKENDS = {spec.id: spec for spec in (
         least_macos="12.1", cuda_packages=("nvidia-cudnn-cu12",),
         cuda_builds=(CudaBuild(title="CUDA 12.5", least_capability=6.0, below_capability=10.0,
                                least_driver=525, on_arm=False),),
-        settings={
-            "onednn": 'os.environ["TF_ENABLE_ONEDNN_OPTS"] = "{:d}"  # before importing Keras',
-            "tf32": "tf.config.experimental.enable_tensor_float_32_execution({})",
-            "intra_op_threads": "tf.config.threading.set_intra_op_parallelism_threads({})",
-            "inter_op_threads": "tf.config.threading.set_inter_op_parallelism_threads({})",
-            "fused_optimizer": "from macbench_workloads.fused import fuse\n"
-            "optimizer = fuse(optimizer)",
-            "xla": "", "steps_per_call": "",
-        },
+        switches=("onednn", "tf32", "xla", "fused_optimizer", "steps_per_call",
+                  "intra_op_threads", "inter_op_threads"),
     ),
     BackendSpec(
         id="torch", title="PyTorch", distributions=("torch",), release="2.14", extra="torch",
         libraries={
             "classic": _keras("torch"),
-            "language": Library(("transformers", "peft"), "5.27", "macbench_workloads.torch"),
+            "language": Library(("transformers", "peft"), "5.27",
+                                "macbench_workloads.torch.language"),
+            "module": Library((), "", "macbench_workloads.torch.modules"),
         },
         gpu_vendors=("apple", "nvidia"), gpu_on_windows=True,
         fastest_on=("nvidia",), least_macos="14.0", least_release_on_metal="2.14",
@@ -109,14 +103,8 @@ BACKENDS = {spec.id: spec for spec in (
         ),
         gpu_remedy="PyTorch needs a build that suits the card and its driver. In the macbench "
         "checkout, run `make torch`; on Windows, the command that pytorch.org/get-started gives.",
-        settings={
-            "tf32": "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {}",
-            "intra_op_threads": "torch.set_num_threads({})",
-            "attention": 'model.set_attn_implementation("{}")',
-            "checkpointing": "arguments = TrainingArguments(gradient_checkpointing={})",
-            "compiled": "model.compile()  # in a language model, on each decoder block",
-            "fused_optimizer": "optimizer = torch.optim.AdamW(model.parameters(), fused=True)",
-        },
+        switches=("tf32", "intra_op_threads", "attention", "checkpointing", "compiled",
+                  "fused_optimizer"),
     ),
     BackendSpec(
         id="jax", title="JAX", distributions=("jaxlib",), release="0.10", extra="jax",
@@ -124,22 +112,19 @@ BACKENDS = {spec.id: spec for spec in (
         cuda_packages=("jax-cuda12-plugin", "jax-cuda13-plugin"),
         gpu_remedy="JAX needs its CUDA plug-in. In the macbench checkout, run `make jax`, or "
         "`pip install 'jax[cuda12]~=0.10.0'`.",
-        settings={"tf32": 'jax.config.update("jax_default_matmul_precision", "tensorfloat32")',
-                  "steps_per_call": ""},
+        switches=("tf32", "steps_per_call"),
     ),
     BackendSpec(
         id="mlx", title="MLX", distributions=("mlx",), release="0.32", extra="mlx",
         libraries={
             "classic": _keras("mlx", "keras-mlx"),
-            "language": Library(("mlx-lm",), "0.32", "macbench_workloads.mlx"),
+            "language": Library(("mlx-lm",), "0.32", "macbench_workloads.mlx.language"),
+            "module": Library((), "", "macbench_workloads.mlx.modules"),
         },
         gpu_vendors=("apple",), fastest_on=("apple",), least_macos="14.0",
         gpu_remedy="MLX needs an arm64 Python. In the macbench checkout, run "
         "`arch -arm64 make mlx`.",
-        settings={
-            "tf32": 'os.environ["MLX_ENABLE_TF32"] = "{:d}"  # before importing MLX',
-            "checkpointing": "arguments = TrainingArgs(grad_checkpoint={})",
-        },
+        switches=("tf32", "checkpointing"),
     ),
 )}
 # fmt: on

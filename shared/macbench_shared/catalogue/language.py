@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from macbench_shared.catalogue.case import Recipe
 from macbench_shared.errors import UserError
 
 # The type of the frozen weights and of the arithmetic. What is trained is always float32.
@@ -168,11 +169,15 @@ class Finetune:
     """A decoder, and how it is trained: by LoRA on every linear layer of its blocks, or whole."""
 
     decoder: Decoder
-    lora: bool
+    # Whole, as `Recipe.over` returns it.
+    recipe: Recipe
     batch_size: int
     sequence_length: int
     precision: str = "bfloat16"
-    checkpointing: bool = False
+
+    @property
+    def lora(self) -> bool:
+        return self.recipe.training != "full"
 
     @property
     def trained_parameters(self) -> int:
@@ -189,7 +194,7 @@ class Finetune:
         model = self.decoder
         macs = (2 if self.lora else 3) * self._weight_macs
         macs += 3 * (self._attention_macs + self._adapter_macs)
-        if self.checkpointing:
+        if self.recipe.checkpointing:
             macs += self.forward_macs_per_token - model.vocabulary * model.width
         return 2 * macs
 
@@ -216,7 +221,7 @@ class Finetune:
         """
         model = self.decoder
         block = self._block_bytes + score_bytes * model.heads * self.sequence_length
-        kept = model.layers * (self._size * model.width if self.checkpointing else block)
+        kept = model.layers * (self._size * model.width if self.recipe.checkpointing else block)
         passing = max(logit_bytes * model.vocabulary, 2 * block)
         return self.batch_size * self.sequence_length * (kept + passing)
 

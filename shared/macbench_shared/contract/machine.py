@@ -1,11 +1,13 @@
 """The fingerprint. These fields are the allow-list: nothing else about a machine is sent."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.target import Target
 from macbench_shared.contract.record import Bytes, Count, Name, Record
 
 GIB = 2**30
@@ -21,6 +23,15 @@ class Gpu(Record):
     partition: bool = False
     mig_profile: Name | None = None
     compute_capability: Name | None = None
+
+    @property
+    def target(self) -> Target:
+        capability = re.fullmatch(r"\d+\.\d+", self.compute_capability or "")
+        return Target(
+            vendor=self.vendor,
+            capability=float(capability[0]) if capability else None,
+            has_own_memory=bool(self.memory_bytes) and not self.unified_memory,
+        )
 
 
 class Machine(Record):

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
+from macbench_shared.text import one_line
+
 MAX_NAME_LENGTH = 120
 MAX_DETAIL_LENGTH = 500
 # pydantic describes all of its problems or none, which for a hostile report takes seconds.
@@ -24,7 +26,7 @@ class Record(BaseModel):
 
 def printable(text: str, limit: int = MAX_NAME_LENGTH) -> str:
     """Fit outside text to a `Name` or `Detail`."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:limit]
+    return one_line(text)[:limit]
 
 
 def first_problem(error: ValidationError) -> str:

@@ -4,19 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, StringConstraints, model_validator
 
-from macbench_shared.catalogue.backends import DEFAULT_BACKEND
+from macbench_shared.catalogue.case import Case, Device
 from macbench_shared.catalogue.failures import Failure
-from macbench_shared.contract.job import (
-    MAX_LOSSES,
-    MAX_SAMPLES,
-    MAX_SEQUENCE_LENGTH,
-    MIN_SAMPLES,
-    Custom,
-    Device,
-    Precision,
-    Settings,
-)
-from macbench_shared.contract.job import Backend as Backend
+from macbench_shared.catalogue.settings import Settings
+from macbench_shared.contract.events import Check
+from macbench_shared.contract.job import MAX_LOSSES, MAX_SAMPLES, MIN_SAMPLES
 from macbench_shared.contract.machine import Gpu, Machine, Software, System
 from macbench_shared.contract.record import Bytes, Count, Detail, Name, Record, Seconds
 
@@ -27,32 +19,16 @@ SCHEMA_VERSION = 3
 MAX_RESULTS = 256
 MAX_TRIALS = 500
 MAX_CANDIDATES = 16
-MAX_BATCH_SIZE = 2**20
 
 Status = Literal["ok"] | Failure
-Profile = Literal["standard", "stock", "tuned"]
+Kind = Literal["suite", "sweep"]
 Thermal = Literal["nominal", "moderate", "heavy", "critical"]
 Slug = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
-WorkloadId = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9.-]{0,63}$")]
 PublicKey = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=$")]
 Share = Annotated[float, Field(ge=0, le=1)]
-Error = Annotated[float, Field(ge=0)]
 # A number of steps, and the seconds that they took together.
 Sample = tuple[Count, Annotated[float, Field(ge=1e-6, le=1e8)]]
 Samples = Annotated[tuple[Sample, ...], Field(max_length=MAX_SAMPLES, fail_fast=True)]
-
-
-class Check(Record):
-    """The arithmetic check. Errors are relative; None when the values were not finite."""
-
-    passed: bool
-    reference: Literal["shipped", "cpu"]
-    output_error: Error | None = None
-    gradient_error: Error | None = None
-    update_error: Error | None = None
-    batch_size: Count | None = None
-    dropout_varies: bool | None = None
-    workaround: Name | None = None
 
 
 class Conditions(Record):
@@ -80,6 +56,7 @@ class Trial(Record):
     first_step_seconds: Seconds | None = None
     warmup: Samples = ()
     samples: Samples = ()
+    # Only schema 1 and 2 have it. It is the last of `losses`.
     loss: float | None = None
     # The course of the loss, evenly spaced from the first step to the last.
     losses: Annotated[tuple[float, ...], Field(max_length=MAX_LOSSES, fail_fast=True)] = ()
@@ -95,28 +72,6 @@ class Trial(Record):
     @property
     def step_seconds(self) -> list[float]:
         return [seconds / steps for steps, seconds in self.samples]
-
-
-class Case(Record):
-    workload: WorkloadId
-    workload_version: Count = 1
-    device: Device
-    # A place in `machine.gpus`.
-    gpu_index: Annotated[int, Field(ge=0, lt=64)] | None = None
-    backend: Backend = DEFAULT_BACKEND
-    profile: Profile = "standard"
-    batch_size: Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)]
-    sequence_length: Annotated[int, Field(ge=1, le=MAX_SEQUENCE_LENGTH)] | None = None
-    # As asked for; a language workload always has one.
-    precision: Precision | None = None
-    custom: Custom | None = None
-    # A user's own PyTorch or MLX module, which is trained without Keras.
-    native: bool = False
-    sustain_seconds: Seconds | None = None
-
-    @property
-    def standard_settings(self) -> Settings:
-        return Settings(precision=self.precision or "float32")
 
 
 class Candidate(Record):
@@ -168,7 +123,7 @@ class Report(Record):
     schema_version: Annotated[int, Field(ge=1)]
     public_key: PublicKey
     agent_version: Name
-    kind: Literal["suite", "sweep"] = "suite"
+    kind: Kind = "suite"
     # From a pretend machine, so that no real leaderboard takes it.
     synthetic: bool = False
     # Both by the owner's choice only.
@@ -196,6 +151,11 @@ class Report(Record):
             if index is not None and index >= len(self.machine.gpus):
                 raise ValueError("a result names a GPU that the machine does not have")
         return self
+
+    @property
+    def is_private(self) -> bool:
+        """A report about a user's own model is sent only when the user names its file."""
+        return any(result.case.is_private for result in self.results)
 
     def gpu_of(self, case: Case) -> Gpu | None:
         return None if case.gpu_index is None else self.machine.gpus[case.gpu_index]

@@ -10,7 +10,7 @@ from tests.pretend import PretendPlatform
 def test_sleep_and_a_pulled_plug_are_noticed_and_the_rest_stays_unknown():
     states, clock = iter([(True, None), (False, None)]), iter([0, 0.2, 900])
     platform = PretendPlatform(power_state=lambda: next(states), now=lambda: next(clock))
-    watch = conditions.Watch(platform, "cpu", None)
+    watch = conditions.Monitor(platform, "cpu", None)
     watch.look(psutil.Process())
     watch.look(psutil.Process())
     seen = watch.conditions()

@@ -8,8 +8,8 @@ import pytest
 from macbench_agent.machine import doctor
 from macbench_agent.machine.doctor.imports import Trouble
 from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.case import Case
 from macbench_shared.contract.machine import Gpu, Software
-from macbench_shared.contract.report import Case
 from macbench_shared.errors import UserError
 from tests.pretend import PretendPlatform
 from tests.programs import agent, printed

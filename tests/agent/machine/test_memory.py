@@ -1,7 +1,8 @@
 from dataclasses import replace
 
 from macbench_agent.machine import memory
-from macbench_shared.contract.job import Job, Settings
+from macbench_shared.catalogue.settings import Settings
+from macbench_shared.contract.job import Job
 from macbench_shared.contract.machine import GIB, Gpu
 from tests.agent.machine.test_doctor import APPLE
 from tests.pretend import PretendPlatform

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+from macbench_agent.measure.outcome import Outcome
 from macbench_agent.measure.trials import Trials
-from macbench_agent.measure.worker import Outcome
 from macbench_shared.contract.machine import Gpu, Software
 from tests.pretend import PretendPlatform
 

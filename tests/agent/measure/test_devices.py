@@ -96,7 +96,7 @@ def test_the_best_installed_back_end_is_chosen(platform, environments, wanted, p
     interpreter = devices.choose_interpreter(platform, interpreters, wanted)
     fingerprint = platform.fingerprint(interpreter.software)
     best = devices.choose_backend(
-        fingerprint, wanted.suites[0], devices.target(platform, wanted.device)
+        fingerprint, wanted.suites[0], devices.gpu_named(platform, wanted.device)
     )
     assert (interpreters.index(interpreter), wanted.backend or best) == (place, backend)
 

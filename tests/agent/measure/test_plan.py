@@ -3,7 +3,7 @@ import math
 import pytest
 
 from macbench_agent.measure import own_model, plan
-from macbench_shared.contract.job import Custom
+from macbench_shared.catalogue.case import Custom
 from macbench_shared.contract.machine import Gpu
 from macbench_shared.errors import UserError
 from tests.agent.measure.scripted import CARD

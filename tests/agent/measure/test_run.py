@@ -5,11 +5,13 @@ from types import SimpleNamespace
 import pytest
 
 from macbench_agent.measure.forecast import Forecast
+from macbench_agent.measure.outcome import Outcome
+from macbench_agent.measure.request import Sweep
 from macbench_agent.measure.run import Run
-from macbench_agent.measure.worker import Outcome
-from macbench_shared.analysis.summary import Sweep, read_sweep
+from macbench_shared.analysis.summary import read_sweep
+from macbench_shared.catalogue.case import Case
 from macbench_shared.contract.machine import GIB
-from macbench_shared.contract.report import Case, Conditions
+from macbench_shared.contract.report import Conditions
 from tests.agent.measure.scripted import Scripted
 
 CASE = Case(workload="vgg16", device="cpu", batch_size=8)

@@ -1,10 +1,11 @@
 import pytest
+from macbench_shared.analysis.recipe import recipe
 
 from macbench_agent.measure.tuning import Tuner
-from macbench_shared.analysis.recipe import recipe
+from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.settings import Settings
 from macbench_shared.contract.envelope import read_report
-from macbench_shared.contract.job import STANDARD, Settings
-from macbench_shared.contract.report import Case
+from macbench_shared.contract.job import STANDARD
 from tests.agent.measure.scripted import Scripted
 from tests.programs import agent, hasty
 

@@ -13,11 +13,11 @@ from types import SimpleNamespace
 
 
 def rehearse():
+    from macbench_shared.contract.events import EventWriter, FirstStep
     from macbench_shared.contract.job import Budget, Job
-    from macbench_workloads import subject
-    from macbench_workloads.trial import Events
+    from macbench_workloads import frameworks, subject
 
-    load, send, parse = subject.load, Events.send, Job.from_json
+    load, send, parse = frameworks.load, EventWriter.send, Job.from_json
     given = json.dumps(dict(os.environ))
 
     def load_on_pretend_gpu(job):
@@ -35,14 +35,14 @@ def rehearse():
 
         return SimpleNamespace(build=build)
 
-    def send_and_show(self, event, **fields):
+    def send_and_show(self, event):
         # The pretend GPU is busy from now on, and the test can see what the worker was given.
-        if event == "traced":
+        if isinstance(event, FirstStep):
             Path(os.environ["PLANTED_WORKER_FILE"]).write_text(given)
-        send(self, event, **fields)
+        send(self, event)
 
-    Events.send = send_and_show
-    subject.load = load_on_pretend_gpu
+    EventWriter.send = send_and_show
+    frameworks.load = load_on_pretend_gpu
     Job.from_json = lambda text: replace(parse(text), budget=Budget(0, 1.5, sustain=True))
 
 

@@ -12,8 +12,10 @@ from unittest.mock import patch
 
 import numpy as np
 
+from macbench_shared.catalogue.case import Custom
+from macbench_shared.catalogue.settings import Settings
 from macbench_shared.catalogue.workloads import CLASSIC
-from macbench_shared.contract.job import Budget, Custom, Job, Settings
+from macbench_shared.contract.job import Budget, Job
 from macbench_workloads import data, subject, trial
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from macbench_shared.catalogue.settings import Settings
 from macbench_shared.catalogue.workloads import WORKLOADS
-from macbench_shared.contract.job import Job, Settings
+from macbench_shared.contract.job import Job
 from macbench_workloads import checks, subject
 
 LANGUAGE = [spec for spec in WORKLOADS.values() if spec.suite == "language"]
@@ -49,7 +50,7 @@ def measured(job, build):
         made = build(replace(job, task="reference", settings=Settings()))
         expected = made.observe().sketches
         made = build(job)
-    except (subject.Unchecked, subject.TrialFailed) as error:
+    except (subject.Uncheckable, subject.TrialFailed) as error:
         return {type(error).__name__: str(error)}
     check, losses = checks.check(made, expected, job), []
     for _ in range(5):

@@ -16,9 +16,9 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
+from macbench_workloads.errors import TrialFailed
 from macbench_workloads.native.language import Task
 from macbench_workloads.native.weights import plain_name
-from macbench_workloads.subject import TrialFailed
 from macbench_workloads.torch import language
 
 SENTENCE = "The capital of France is Paris, and the capital of Germany is Berlin."

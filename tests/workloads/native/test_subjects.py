@@ -131,10 +131,10 @@ def test_a_precision_that_a_module_sets_itself_is_recorded(name, precision):
 @pytest.mark.parametrize(
     ("name", "outcome", "words"),
     [
-        ("random", "Unchecked", "random numbers"),
-        ("summed loss", "Unchecked", "size of the batch"),
-        ("no data", "Mistake", "model, (inputs, targets)"),
-        ("no weights", "Mistake", "no weights"),
+        ("random", "Uncheckable", "random numbers"),
+        ("summed loss", "Uncheckable", "size of the batch"),
+        ("no data", "UsersMistake", "model, (inputs, targets)"),
+        ("no weights", "UsersMistake", "no weights"),
     ],
 )
 def test_a_module_that_cannot_be_checked_or_fed_says_so(backend, name, outcome, words):
@@ -147,8 +147,8 @@ def test_a_folders_model_trains_and_its_code_never_runs(backend):
     assert not any(each["ran"] for each in seen.values())
     assert seen["plain"]["passed"] and seen["optional code"]["passed"]
     assert seen["plain"]["losses"] == seen["optional code"]["losses"]
-    assert "never runs a repository's code" in seen["needed code"]["Mistake"]
-    assert "quantised" in seen["quantised"]["Mistake"]
+    assert "never runs a repository's code" in seen["needed code"]["UsersMistake"]
+    assert "quantised" in seen["quantised"]["UsersMistake"]
 
 
 def test_a_users_model_that_is_far_too_large_is_not_built():

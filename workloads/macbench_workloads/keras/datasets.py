@@ -6,11 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from macbench_shared.catalogue.workloads import WORKLOADS, WorkloadSpec
-from macbench_shared.contract.job import Training
+from macbench_shared.catalogue.workloads import CLASSIC
+from macbench_shared.catalogue.workloads.keras import KerasWorkload
+from macbench_shared.contract.events import Activity, EventWriter
+from macbench_shared.contract.job import Epochs
 from macbench_workloads import data
-from macbench_workloads.subject import TrialFailed
-from macbench_workloads.trial import Events
+from macbench_workloads.errors import TrialFailed
 
 SHUFFLE_BUFFER = 2048
 # tensorflow-datasets' own ten, with doubling pauses, take over three minutes to find no network.
@@ -18,7 +19,7 @@ DOWNLOAD_RETRIES = 3
 
 
 def load(
-    workload: WorkloadSpec, batch_size: int, training: Training, events: Events
+    workload: KerasWorkload, batch_size: int, epochs: Epochs, agent: EventWriter
 ) -> tuple[Any, Any]:
     """Batches for training and for validation."""
     if not workload.data.public:
@@ -26,8 +27,8 @@ def load(
             _generated(workload, workload.data.train_samples, batch_size, 0),
             _generated(workload, workload.data.validation_samples, batch_size, 10**6),
         )
-    builder = _prepare(workload.data.name, training, events)
-    side, stock = workload.input_shape[0], WORKLOADS[workload.id].input_shape[0]
+    builder = _prepare(workload.data.name, epochs, agent)
+    side, stock = workload.input_shape[0], CLASSIC[workload.id].input_shape[0]
 
     def scale(images: Any, labels: Any) -> tuple[Any, Any]:
         images = tf.image.resize_with_crop_or_pad(tf.cast(images, tf.float32) / 255, stock, stock)
@@ -39,12 +40,12 @@ def load(
     # Decoded once, now, so that the first epoch times training and not the disk.
     for split in (train, test):
         for _ in split.batch(1024):
-            events.send("decoding")
+            agent.send(Activity("preparing the data"))
     train = train.shuffle(SHUFFLE_BUFFER, seed=0)
     return tuple(split.batch(batch_size).map(scale).prefetch(2) for split in (train, test))
 
 
-def _generated(workload: WorkloadSpec, samples: int, batch_size: int, first_seed: int) -> Any:
+def _generated(workload: KerasWorkload, samples: int, batch_size: int, first_seed: int) -> Any:
     """The same batches every epoch, made as they are needed."""
     starts = range(0, samples, batch_size)
 
@@ -59,7 +60,7 @@ def _generated(workload: WorkloadSpec, samples: int, batch_size: int, first_seed
     return dataset.apply(tf.data.experimental.assert_cardinality(len(starts))).prefetch(4)
 
 
-def _prepare(name: str, training: Training, events: Events) -> Any:
+def _prepare(name: str, epochs: Epochs, agent: EventWriter) -> Any:
     import requests
     import tensorflow_datasets as tfds
 
@@ -68,11 +69,11 @@ def _prepare(name: str, training: Training, events: Events) -> Any:
     from tensorflow_datasets.core.download import downloader
 
     downloader.MAX_RETRIES = DOWNLOAD_RETRIES
-    builder = tfds.builder(name, data_dir=training.data_dir, try_gcs=False)
-    config = tfds.download.DownloadConfig(manual_dir=training.archive_dir, try_download_gcs=False)
+    builder = tfds.builder(name, data_dir=epochs.data_dir, try_gcs=False)
+    config = tfds.download.DownloadConfig(manual_dir=epochs.archive_dir, try_download_gcs=False)
     archives = " and ".join(builder.url_infos or ()) or f"the archives of {name}"
     finished = threading.Event()
-    threading.Thread(target=_report_progress, args=(training, events, finished)).start()
+    threading.Thread(target=_report_progress, args=(epochs, agent, finished)).start()
     try:
         builder.download_and_prepare(download_config=config)
     except tfds.core.download.download_manager.NonMatchingChecksumError as error:
@@ -90,9 +91,9 @@ def _prepare(name: str, training: Training, events: Events) -> Any:
     return builder
 
 
-def _report_progress(training: Training, events: Events, finished: threading.Event) -> None:
+def _report_progress(epochs: Epochs, agent: EventWriter, finished: threading.Event) -> None:
     """tensorflow-datasets draws its bars into the log, so follow its files as they grow."""
-    root, last = Path(training.data_dir), (0, 0)
+    root, last = Path(epochs.data_dir), (0, 0)
     while not finished.wait(0.5):
         try:
             sizes = {path: path.stat().st_size for path in root.rglob("*") if path.is_file()}
@@ -100,5 +101,6 @@ def _report_progress(training: Training, events: Events, finished: threading.Eve
             continue
         arriving = sum(size for path, size in sizes.items() if ".tmp." in path.parent.name)
         if (now := (arriving, sum(sizes.values()))) != last:
-            events.send("downloading" if arriving else "preparing", bytes=arriving)
+            text = f"downloaded {arriving / 1e6:.0f} MB" if arriving else "preparing the data"
+            agent.send(Activity(text))
             last = now

@@ -18,11 +18,12 @@ import numpy as np
 from keras import layers, ops
 from numpy.typing import NDArray
 
-from macbench_shared.contract.job import FIXED_LOSS_SCALE, Job
+from macbench_shared.catalogue.settings import FIXED_LOSS_SCALE
+from macbench_shared.contract.job import Job
 from macbench_workloads import checks, data
 from macbench_workloads.checks import GRADIENT_ELEMENTS, OUTPUT_ELEMENTS
 from macbench_workloads.keras import optimizers
-from macbench_workloads.keras.backends import Step, jit_compile
+from macbench_workloads.keras.step import Step, jit_compile
 from macbench_workloads.subject import Observation, Sketches, Update
 
 # The references are of this many rows. A batch repeats them, which leaves a mean loss as it is.

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from macbench_shared.contract.job import FIXED_LOSS_SCALE, Settings
+from macbench_shared.catalogue.settings import FIXED_LOSS_SCALE, Settings
 from macbench_workloads.subject import Rule
 
 # The options that a `Rule` can express, or that leave the update as it is.

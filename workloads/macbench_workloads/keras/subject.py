@@ -3,17 +3,17 @@
 import gc
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import keras
 
 from macbench_shared.contract.job import Job
 from macbench_workloads import data
-from macbench_workloads.keras import models, optimizers
-from macbench_workloads.keras.backends import Step, jit_compile
+from macbench_workloads.keras import optimizers
 from macbench_workloads.keras.observation import ROWS, Observer
-from macbench_workloads.subject import Observation, Placement, Subject, TrialFailed, coarsest
+from macbench_workloads.keras.step import Step
+from macbench_workloads.subject import Observation, Placement, coarsest
 
 
 class KerasSubject:
@@ -67,24 +67,3 @@ def _computes(layer: Any) -> bool:
     """An input has a precision too, and so has a layer that only holds others."""
     holds = layer._layers and not layer._trainable_variables
     return not (holds or isinstance(layer, keras.layers.InputLayer))
-
-
-def build(job: Job, kind: type[Step]) -> Subject:
-    # A user's keras.json could otherwise change the arithmetic.
-    keras.config.set_floatx("float32")
-    keras.config.set_image_data_format("channels_last")
-    keras.config.set_dtype_policy(job.settings.precision)
-    keras.utils.set_random_seed(0)
-    if job.model:
-        from macbench_workloads.keras import own
-
-        return own.build(job, kind)
-    try:
-        model = models.build(job.spec)
-    except ValueError as error:
-        if not job.custom.image_size:
-            raise
-        detail = f"{job.workload} cannot take images this small. Raise --image-size."
-        raise TrialFailed("crashed", detail) from error
-    model.compile(models.optimizer(job.spec), models.loss(job.spec), jit_compile=jit_compile(job))
-    return KerasSubject(job, kind, model, partial(data.batch, job.spec))

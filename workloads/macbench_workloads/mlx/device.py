@@ -2,8 +2,9 @@
 
 import mlx.core as mx
 
-from macbench_shared.contract.job import Device, Job
-from macbench_workloads.subject import TrialFailed
+from macbench_shared.catalogue.case import Device
+from macbench_shared.contract.job import Job
+from macbench_workloads.errors import TrialFailed
 
 
 def choose(job: Job) -> None:

@@ -20,7 +20,7 @@ from macbench_workloads.mlx import device
 from macbench_workloads.mlx.training import Training
 from macbench_workloads.native.language import CHECKED_TOKENS, Task, unbuildable
 from macbench_workloads.native.weights import Weights, plain_name
-from macbench_workloads.subject import Observation
+from macbench_workloads.subject import Observation, Subject
 
 # The matrices that mlx-lm keeps the other way round from PyTorch: adapters, and GPT-2's layers.
 _TRANSPOSED = re.compile(r"\.(lora_a|lora_b|c_attn|c_proj|c_fc)$")
@@ -110,3 +110,7 @@ def _fill(model: Any, kind: str, overlapping: bool = False) -> None:
 
 def _batch(tokens: Any, graded: int) -> tuple[Any, Any]:
     return mx.array(tokens), mx.array([(0, graded)] * len(tokens))
+
+
+def build(job: Job) -> Subject:
+    return LanguageModel(job)

@@ -8,6 +8,8 @@ from mlx import nn
 from mlx.utils import tree_flatten
 
 from macbench_shared.contract.job import Job
+from macbench_workloads import user_file
+from macbench_workloads.errors import UsersMistake
 from macbench_workloads.mlx import device
 from macbench_workloads.mlx.training import Training
 from macbench_workloads.native.examples import (
@@ -16,7 +18,7 @@ from macbench_workloads.native.examples import (
     Examples,
     guessed_inputs,
 )
-from macbench_workloads.subject import Mistake, Observation, coarsest
+from macbench_workloads.subject import Observation, Subject, coarsest
 
 # The axis of each kind of layer's weight that says how many features it takes.
 _INPUT_AXES = {"Embedding": 0, "Conv1d": -1, "Conv2d": -1, "Linear": -1}
@@ -26,7 +28,7 @@ class OwnModule(Training):
     def __init__(self, job: Job, model: Any, examples: Any) -> None:
         device.choose(job)
         if not (trained := tree_flatten(model.trainable_parameters())):
-            raise Mistake("The module has no weights to train.")
+            raise UsersMistake("The module has no weights to train.")
         weights = [weight for _, weight in tree_flatten(model.parameters())]
         self.parameters = sum(weight.size for weight in weights)
         precision = job.settings.precision
@@ -36,7 +38,7 @@ class OwnModule(Training):
         self._precision = precision if mixed else coarsest(kinds)
         self._examples = Examples(model.eval(), examples, _guesses(model), self._array, _loss)
         self.batch = self._examples.batch(job.batch_size)
-        super().__init__(job, model.train(), job.custom.learning_rate or LEARNING_RATE, mixed)
+        super().__init__(job, model.train(), LEARNING_RATE, mixed)
 
     def forward(self, batch: Any) -> tuple[Any, Any]:
         return self._examples.forward(batch)
@@ -74,3 +76,9 @@ def _loss(output: Any, target: Any) -> Any:
     if mx.issubdtype(target.dtype, mx.floating) or target.size == output.size:
         return nn.losses.mse_loss(output, target.astype(mx.float32).reshape(output.shape))
     return nn.losses.cross_entropy(output, target, reduction="mean")
+
+
+def build(job: Job) -> Subject:
+    with user_file.explaining_mistakes(job):
+        model, examples, _ = user_file.call(job)
+        return OwnModule(job, model, examples)

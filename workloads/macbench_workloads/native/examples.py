@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macbench_workloads import data
-from macbench_workloads.subject import Mistake, Unchecked
+from macbench_workloads.errors import Uncheckable, UsersMistake
 
 LEARNING_RATE = 1e-3
 # Not one, at which a module that squeezes its output would lose the batch's axis.
@@ -39,13 +39,15 @@ class Examples:
         if pair is None:
             pair = _invented(guesses, lambda inputs: _leaves(model(convert(inputs)))[0].shape)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise Mistake("The examples are no pair. Return `model, (inputs, targets)`.")
+            raise UsersMistake("The examples are no pair. Return `model, (inputs, targets)`.")
         self._pair = tuple(_mapped(convert, part) for part in pair)
         # Lazy layers take their shapes here, and a mistake in the examples shows.
         batch = self.batch(REFERENCE_ROWS)
         self._gives_loss = self._outputs(batch[0])[0].ndim == 0
         if not (self._gives_loss or _leaves(batch[1])):
-            raise Mistake("There are no targets. Give some, or have the module return its loss.")
+            raise UsersMistake(
+                "There are no targets. Give some, or have the module return its loss."
+            )
         self.forward(batch)
 
     def batch(self, size: int, checked: bool = False) -> Any:
@@ -71,10 +73,10 @@ class Examples:
             for size in (REFERENCE_ROWS, REFERENCE_ROWS, REFERENCE_ROWS + 1)
         )
         if not np.array_equal(first, again):
-            raise Unchecked(f"{_UNCHECKED} the model draws random numbers even with dropout off.")
+            raise Uncheckable(f"{_UNCHECKED} the model draws random numbers even with dropout off.")
         limit = _ROUNDING * np.linalg.norm(first)
         if larger.shape != first.shape or np.linalg.norm(larger - first) > limit:
-            raise Unchecked(f"{_UNCHECKED} an example's output depends on the size of the batch.")
+            raise Uncheckable(f"{_UNCHECKED} an example's output depends on the size of the batch.")
 
     def _outputs(self, inputs: Any) -> list[Any]:
         """A tuple of inputs is the module's arguments, and a dict its keywords."""
@@ -104,7 +106,7 @@ def _invented(guesses: Iterable[NDArray[Any]], output_shape: Callable[[Any], Any
         except (RuntimeError, ValueError, TypeError, AssertionError):
             continue
         return inputs, data.generator(1).uniform(0, 1, (len(inputs), *shape[1:]))
-    raise Mistake(
+    raise UsersMistake(
         "No data could be made up for this module. Return `model, (inputs, targets)`, "
         "with a few examples."
     )

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macbench_shared.catalogue.language import MAX_CONFIG_BYTES, read_config
-from macbench_shared.catalogue.workloads import HEADLINE, WORKLOADS
+from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
 from macbench_shared.contract.job import Job
 from macbench_shared.errors import UserError
 from macbench_workloads import data
-from macbench_workloads.subject import Mistake, TrialFailed
+from macbench_workloads.errors import TrialFailed, UsersMistake
 
 # The check grades this many predictions. The wrong products of PyTorch 2.13 on M1 and M2 GPUs
 # need 16 rows, and an inner dimension as large as a vocabulary: pytorch/pytorch#195163.
@@ -44,18 +44,21 @@ class Task:
     def of(cls, job: Job) -> Self:
         # Otherwise transformers may fetch kernels from the Hub.
         os.environ["USE_HUB_KERNELS"] = "NO"
-        # A user's model is trained as the headline workload is.
-        spec = job.custom.applied_to(WORKLOADS[HEADLINE]) if job.model else job.spec
+        spec = job.spec
+        assert isinstance(spec, FinetuneWorkload)
         config = _trainable(_own_config(job.model) if job.model else dict(spec.config))
-        length = job.sequence_length or spec.input_shape[0]
+        length = job.sequence_length or spec.sequence_length
         if length > (longest := config.get("n_positions") or length):
-            raise Mistake(f"This model takes {longest} tokens at most. Lower --sequence-length.")
+            raise UsersMistake(
+                f"This model takes {longest} tokens at most. Lower --sequence-length."
+            )
         asked, reference = job.settings.checkpointing, job.task == "reference"
         return cls(
             config,
-            spec.lora,
-            checkpointing=not reference and (spec.checkpointing if asked is None else asked),
-            learning_rate=spec.learning_rate,
+            job.over(spec.recipe).training != "full",
+            checkpointing=not reference
+            and (bool(job.over(spec.recipe).checkpointing) if asked is None else asked),
+            learning_rate=(job.custom and job.custom.learning_rate) or spec.learning_rate,
             batch_size=1 if reference else job.batch_size,
             sequence_length=CHECKED_TOKENS if reference else length,
             precision="float32" if reference else job.settings.precision.removeprefix("mixed_"),
@@ -106,7 +109,7 @@ def unbuildable(job: Job) -> Iterator[None]:
         if not job.model:
             raise
         cause = str(error).strip().split(". ")[0][:120]
-        raise Mistake(
+        raise UsersMistake(
             f"{job.model}: no causal language model can be built from its config.json ({cause}). "
             "macbench never runs a repository's code; to run your own, name FILE.py:FUNCTION."
         ) from error
@@ -118,7 +121,7 @@ def _own_config(model: str) -> dict[str, Any]:
         with file.open("rb") as opened:
             return read_config(opened.read(MAX_CONFIG_BYTES + 1))
     except (UserError, OSError) as error:
-        raise Mistake(f"{model}: {error}") from error
+        raise UsersMistake(f"{model}: {error}") from error
 
 
 def _fetch(repository: str) -> Path:

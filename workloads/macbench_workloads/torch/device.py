@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from macbench_shared.contract.job import Job
-from macbench_workloads.subject import TrialFailed
+from macbench_workloads.errors import TrialFailed
 
 
 def choose(job: Job) -> str:

@@ -7,9 +7,10 @@ import torch
 
 from macbench_shared.catalogue.language import LORA_RANK, LORA_SCALE
 from macbench_shared.contract.job import Job
+from macbench_workloads.frameworks import lasting_imports
 from macbench_workloads.native.language import CHECKED_TOKENS, Task, unbuildable
 from macbench_workloads.native.weights import LEFTOVER, Weights, plain_name
-from macbench_workloads.subject import Observation, lasting_imports
+from macbench_workloads.subject import Observation, Subject
 from macbench_workloads.torch import device as devices
 from macbench_workloads.torch.training import Training
 
@@ -124,3 +125,7 @@ def _compile_blocks(model: Any) -> None:
     for module in model.modules():
         if isinstance(module, GradientCheckpointingLayer):
             module.compile()
+
+
+def build(job: Job) -> Subject:
+    return LanguageModel(job)

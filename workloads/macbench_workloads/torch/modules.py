@@ -8,13 +8,15 @@ import torch
 from torch.nn import functional
 
 from macbench_shared.contract.job import Job
+from macbench_workloads import user_file
+from macbench_workloads.errors import UsersMistake
 from macbench_workloads.native.examples import (
     LEARNING_RATE,
     REFERENCE_ROWS,
     Examples,
     guessed_inputs,
 )
-from macbench_workloads.subject import Mistake, Observation, coarsest
+from macbench_workloads.subject import Observation, Subject, coarsest
 from macbench_workloads.torch import device as devices
 from macbench_workloads.torch.training import Training
 
@@ -31,7 +33,7 @@ class OwnModule(Training):
         self.device = devices.choose(job)
         self.model = model.to(self.device)
         if not (trained := [weight for weight in model.parameters() if weight.requires_grad]):
-            raise Mistake("The module has no weights to train.")
+            raise UsersMistake("The module has no weights to train.")
         reals = [weight.dtype for weight in model.parameters() if weight.is_floating_point()]
         self._kind = reals[0] if reals else trained[0].dtype
         self._without_noise()
@@ -44,7 +46,7 @@ class OwnModule(Training):
         model.train()
         if job.settings.compiled:
             model.compile()
-        super().__init__(job, self.device, trained, job.custom.learning_rate or LEARNING_RATE)
+        super().__init__(job, self.device, trained, LEARNING_RATE)
 
     def forward(self, batch: Any) -> tuple[Any, Any]:
         asked = self.job.settings.precision
@@ -109,3 +111,9 @@ def _loss(output: Any, target: Any) -> Any:
     if output.shape[:-1] == target.shape:
         output, target = output.flatten(0, -2), target.flatten()
     return functional.cross_entropy(output.float(), target.long())
+
+
+def build(job: Job) -> Subject:
+    with user_file.explaining_mistakes(job):
+        model, examples, _ = user_file.call(job)
+        return OwnModule(job, model, examples)

@@ -108,6 +108,7 @@ def ranking_notes(software: Software) -> Iterator[Finding]:
         wanted = {spec.title: (software.framework_version(spec.id), spec.release)} | {
             library.packages[0]: (software.packages.get(library.packages[0]), library.release)
             for library in spec.libraries.values()
+            if library.packages
         }
         other = [
             f"{name} {version} is not the suite's release, {ranked}"

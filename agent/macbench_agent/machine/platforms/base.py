@@ -16,7 +16,8 @@ import psutil
 
 from macbench_agent.machine.platforms import shell
 from macbench_agent.machine.platforms.nvidia import Card, CardMeter, Driver
-from macbench_shared.contract.machine import Fingerprint, Gpu, Software
+from macbench_shared.catalogue.target import Target
+from macbench_shared.contract.machine import Fingerprint, Software
 from macbench_shared.contract.report import Thermal
 
 
@@ -96,10 +97,24 @@ class Platform(ABC):
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         } | ({"CUDA_VISIBLE_DEVICES": card.names[0]} if card else {})
 
-    def gpu_features(self, gpu: Gpu) -> set[str]:
-        """What tuning may try. TF32 and bfloat16 came with Ampere, compute capability 8."""
-        since_ampere = {"tf32", "bfloat16"} if float(gpu.compute_capability or 0) >= 8 else set()
-        return {"xla", "dynamic_loss_scale"} | since_ampere
+    def target(self, gpu_index: int | None) -> Target:
+        """The GPU with this index, or else the CPU."""
+        machine = self.fingerprint().machine
+        if gpu_index is not None:
+            return machine.gpus[gpu_index].target
+        return Target(
+            threads=machine.cpu_limit or psutil.cpu_count() or 1,
+            fast_cores=(machine.cpu_cores or 0) - (machine.cpu_tiers or {}).get("efficiency", 0),
+            cpu_has_bfloat16=self.has_bfloat16,
+            uses_glibc=self.uses_glibc,
+        )
+
+    def room_for(self, gpu_index: int | None) -> int:
+        """The bytes that training may use on this GPU, or else on the CPU."""
+        gpu = None if gpu_index is None else self.fingerprint().machine.gpus[gpu_index]
+        if gpu and gpu.memory_bytes and not gpu.unified_memory:
+            return gpu.memory_bytes
+        return self.room_bytes()
 
     def cpu_load(self) -> float:
         """Over the next half second."""

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 
 from macbench_shared.contract.job import Job
-from macbench_workloads.keras import backends
-from macbench_workloads.keras.backends import stateless
-from macbench_workloads.subject import Placement, Subject, TrialFailed
+from macbench_workloads.errors import TrialFailed
+from macbench_workloads.keras import step
+from macbench_workloads.keras.backends import build_subject, stateless
+from macbench_workloads.subject import Placement, Subject
 
 
 class Step(stateless.Step):
@@ -23,7 +24,7 @@ class Step(stateless.Step):
         found = {"xla": not model.run_eagerly}
         if job.stock:
             capability = getattr(jax.devices()[0], "compute_capability", "0.0")
-            able = tuple(map(int, capability.split("."))) >= backends.TF32_FROM
+            able = tuple(map(int, capability.split("."))) >= step.TF32_FROM
             asked = jax.config.jax_default_matmul_precision
             found["tf32"] = able and asked not in ("highest", "float32")
         return found
@@ -44,4 +45,4 @@ def build(job: Job) -> Subject:
     if not job.stock:
         precision = "tensorfloat32" if job.settings.tf32 else "highest"
         jax.config.update("jax_default_matmul_precision", precision)
-    return backends.subject(job, Step)
+    return build_subject(job, Step)

@@ -6,8 +6,7 @@ from typing import Any
 import mlx.core as mx
 
 from macbench_shared.contract.job import Job
-from macbench_workloads.keras import backends
-from macbench_workloads.keras.backends import stateless
+from macbench_workloads.keras.backends import build_subject, stateless
 from macbench_workloads.mlx import device
 from macbench_workloads.subject import Placement, Subject
 
@@ -40,4 +39,4 @@ class Step(stateless.Step):
 def build(job: Job) -> Subject:
     device.choose(job)
     mx.random.seed(0)
-    return backends.subject(job, Step)
+    return build_subject(job, Step)

@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from typing import Any
 
-from macbench_workloads.keras import backends
+from macbench_workloads.keras import step
 
 
-class Step(backends.Step):
+class Step(step.Step):
     @abstractmethod
     def _compiled(self, train: Any) -> Any: ...
 

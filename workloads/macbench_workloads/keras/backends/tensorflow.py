@@ -8,8 +8,10 @@ from tensorflow.python.eager import context
 from tensorflow.python.util import _pywrap_util_port
 
 from macbench_shared.contract.job import Job
-from macbench_workloads.keras import backends
-from macbench_workloads.subject import Placement, Subject, TrialFailed
+from macbench_workloads.errors import TrialFailed
+from macbench_workloads.keras import step
+from macbench_workloads.keras.backends import build_subject
+from macbench_workloads.subject import Placement, Subject
 
 # tensorflow-metal's own graph optimiser drops the ReLU after a dense layer:
 # https://github.com/tensorflow/tensorflow/issues/62137
@@ -32,7 +34,7 @@ _PLUMBING = {
 }
 
 
-class Step(backends.Step):
+class Step(step.Step):
     workaround = ", ".join(f"{option}={value}" for option, value in RELU_REMEDY.items())
 
     def _prepare(self, batch: Any) -> None:
@@ -84,7 +86,7 @@ class Step(backends.Step):
         found = {"onednn": _pywrap_util_port.IsMklEnabled(), "xla": model.jit_compile}
         if job.stock:
             details = map(tf.config.experimental.get_device_details, _gpus(job))
-            able = any(gpu.get("compute_capability", ()) >= backends.TF32_FROM for gpu in details)
+            able = any(gpu.get("compute_capability", ()) >= step.TF32_FROM for gpu in details)
             found["tf32"] = able and tf.config.experimental.tensor_float_32_execution_enabled()
         return found
 
@@ -109,7 +111,7 @@ def build(job: Job) -> Subject:
         tf.config.threading.set_inter_op_parallelism_threads(threads)
     if job.workaround:
         tf.config.optimizer.set_experimental_options(RELU_REMEDY)
-    return backends.subject(job, Step)
+    return build_subject(job, Step)
 
 
 def _gpus(job: Job) -> list[Any]:

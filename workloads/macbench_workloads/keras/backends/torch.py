@@ -6,12 +6,13 @@ from typing import Any
 import torch
 
 from macbench_shared.contract.job import Job
-from macbench_workloads.keras import backends
+from macbench_workloads.keras import step
+from macbench_workloads.keras.backends import build_subject
 from macbench_workloads.subject import Placement, Subject
 from macbench_workloads.torch import device
 
 
-class Step(backends.Step):
+class Step(step.Step):
     def _prepare(self, batch: Any) -> None:
         from keras import ops, tree
 
@@ -44,4 +45,4 @@ def build(job: Job) -> Subject:
     if not job.stock:
         # TensorFlow and JAX always time cuDNN's algorithms before choosing one.
         torch.backends.cudnn.benchmark = True
-    return backends.subject(job, Step)
+    return build_subject(job, Step)

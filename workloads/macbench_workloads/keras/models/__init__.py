@@ -9,7 +9,7 @@ from typing import Any
 
 import keras
 
-from macbench_shared.catalogue.workloads import WorkloadSpec
+from macbench_shared.catalogue.workloads.keras import KerasWorkload
 from macbench_workloads.keras.models import unet
 
 # The keyword arguments of the stock Keras optimisers, beside the learning rate.
@@ -21,20 +21,20 @@ OPTIMIZERS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def build(workload: WorkloadSpec) -> Any:
+def build(workload: KerasWorkload) -> Any:
     return pkgutil.resolve_name(workload.builder)(workload)
 
 
-def loss(workload: WorkloadSpec) -> Any:
+def loss(workload: KerasWorkload) -> Any:
     if workload.data.kind == "masks":
         return unet.loss
     return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
 
-def metrics(workload: WorkloadSpec) -> list[Any]:
+def metrics(workload: KerasWorkload) -> list[Any]:
     return [unet.iou, unet.dice] if workload.data.kind == "masks" else ["accuracy"]
 
 
-def optimizer(workload: WorkloadSpec) -> Any:
+def optimizer(workload: KerasWorkload) -> Any:
     name, arguments = OPTIMIZERS[workload.optimizer]
     return getattr(keras.optimizers, name)(workload.learning_rate, **arguments)

@@ -5,17 +5,17 @@ from typing import Any
 import keras
 from keras import layers
 
-from macbench_shared.catalogue.workloads import WorkloadSpec
+from macbench_shared.catalogue.workloads.keras import KerasWorkload
 
 
-def tutorial(workload: WorkloadSpec) -> Any:
+def tutorial(workload: KerasWorkload) -> Any:
     body = []
     for _ in range(2):
         body += [_conv(64, 5, padding="same"), layers.MaxPooling2D(3, 2, padding="same")]
     return _stack(workload, *body, layers.Flatten(), _dense(384), _dense(192))
 
 
-def cifar10_cnn(workload: WorkloadSpec) -> Any:
+def cifar10_cnn(workload: KerasWorkload) -> Any:
     return _stack(
         workload,
         *(_conv(128, 2), _bare(128, 2), _bare(128, 2), _pool()),
@@ -25,7 +25,7 @@ def cifar10_cnn(workload: WorkloadSpec) -> Any:
     )
 
 
-def rps_small(workload: WorkloadSpec) -> Any:
+def rps_small(workload: KerasWorkload) -> Any:
     return _stack(
         workload,
         *(_conv(64, 7), _bare(64, 5), _bare(32, 3), _pool()),
@@ -34,7 +34,7 @@ def rps_small(workload: WorkloadSpec) -> Any:
     )
 
 
-def rps_large(workload: WorkloadSpec) -> Any:
+def rps_large(workload: KerasWorkload) -> Any:
     return _stack(
         workload,
         *(_conv(64, 5), _bare(64, 2), _bare(64, 2), _pool()),
@@ -44,7 +44,7 @@ def rps_large(workload: WorkloadSpec) -> Any:
     )
 
 
-def vgg16(workload: WorkloadSpec) -> Any:
+def vgg16(workload: KerasWorkload) -> Any:
     body = []
     for depth, filters in ((2, 64), (2, 128), (3, 256), (3, 512), (3, 512)):
         body += [*(_conv(filters, 3, padding="same") for _ in range(depth)), _pool()]
@@ -54,7 +54,7 @@ def vgg16(workload: WorkloadSpec) -> Any:
     return _stack(workload, *body)
 
 
-def resnet50(workload: WorkloadSpec) -> Any:
+def resnet50(workload: KerasWorkload) -> Any:
     return keras.applications.ResNet50(
         weights=None,
         input_shape=workload.input_shape,
@@ -63,7 +63,7 @@ def resnet50(workload: WorkloadSpec) -> Any:
     )
 
 
-def _stack(workload: WorkloadSpec, *body: Any) -> Any:
+def _stack(workload: KerasWorkload, *body: Any) -> Any:
     features = inputs = keras.Input(workload.input_shape)
     for layer in (*body, layers.Dense(workload.classes)):
         features = layer(features)

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from macbench_shared.catalogue.workloads import WorkloadSpec
+from macbench_shared.catalogue.workloads.keras import KerasWorkload
 
 WIDTH, HEADS, BLOCKS = 384, 6, 6
 
@@ -35,7 +35,7 @@ def _gelu(x: Any) -> Any:
     return 0.5 * x * (1 - ops.erf(-x * 0.5**0.5))
 
 
-def build(workload: WorkloadSpec) -> Any:
+def build(workload: KerasWorkload) -> Any:
     tokens = keras.Input(workload.input_shape, dtype="int32")
     x = Positions()(layers.Embedding(workload.classes, WIDTH)(tokens))
     for _ in range(BLOCKS):

@@ -5,14 +5,14 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from macbench_shared.catalogue.workloads import WorkloadSpec
+from macbench_shared.catalogue.workloads.keras import KerasWorkload
 from macbench_workloads.keras.models.bilinear import Bilinear
 
 _IMAGE_AXES = (1, 2, 3)
 _EPSILON = 1e-7
 
 
-def build(workload: WorkloadSpec) -> Any:
+def build(workload: KerasWorkload) -> Any:
     image = keras.Input(workload.input_shape)
     x = layers.Conv2D(8, 3, padding="same", use_bias=False)(image)
     x = layers.Activation("sigmoid")(layers.BatchNormalization(momentum=0.95)(x))

@@ -11,7 +11,7 @@ from macbench_agent.machine.platforms.base import Platform, PowerMeter
 from macbench_agent.machine.platforms.macos import parsing
 from macbench_agent.machine.platforms.macos.power import ChipMeter
 from macbench_agent.machine.platforms.nvidia import Card
-from macbench_shared.contract.machine import Fingerprint, Gpu
+from macbench_shared.contract.machine import Fingerprint
 from macbench_shared.contract.report import Thermal
 
 COMMANDS = {
@@ -67,10 +67,6 @@ class MacOS(Platform):
     def power_state(self) -> tuple[bool | None, bool | None]:
         capture = self.capture("pmset_batt.txt", "pmset_g.txt")
         return parsing.on_mains(capture), parsing.low_power_mode(capture)
-
-    def gpu_features(self, gpu: Gpu) -> set[str]:
-        """XLA does not run on Metal, and a dynamic loss scale copies each gradient to the CPU."""
-        return {"bfloat16"}
 
     def gpu_load(self, card: Card | None) -> float | None:
         return parsing.gpu_load(self.capture("ioreg.txt"))

@@ -1,0 +1,88 @@
+"""Fine-tuning a language model, as a workload."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from macbench_shared.catalogue import snippets, tuning
+from macbench_shared.catalogue.case import MAX_SEQUENCE_LENGTH, Case, Custom, Parameters, Recipe
+from macbench_shared.catalogue.language import DEFAULT_PRECISIONS, Decoder, Finetune
+from macbench_shared.catalogue.settings import Settings, SettingsChange
+from macbench_shared.catalogue.target import Target
+from macbench_shared.catalogue.workloads.base import Workload
+from macbench_shared.errors import UserError
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinetuneWorkload(Workload):
+    suite = "language"
+    unit = "tokens/s"
+    # Nobody who has a GPU fine-tunes on the CPU, where one step can take minutes.
+    compares_with_cpu = False
+
+    # The model's config.json, from which transformers and mlx-lm each build it.
+    config: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    batch_size: int = 1
+    sequence_length: int = 512
+    recipe: Recipe = field(default_factory=Recipe)
+    learning_rate: float = 1e-4
+
+    @property
+    def longest_sequence(self) -> int:
+        """A model with a learnt table of positions cannot go beyond it."""
+        return self.config.get("n_positions") or MAX_SEQUENCE_LENGTH
+
+    def complete(self, asked: Parameters, target: Target) -> Parameters:
+        if (asked.sequence_length or 0) > self.longest_sequence:
+            raise UserError(
+                f"{self.id} takes {self.longest_sequence} tokens at most. Lower --sequence-length."
+            )
+        return replace(
+            asked.parameters,
+            **vars(asked.over(self.recipe)),
+            batch_size=asked.batch_size or self.batch_size,
+            sequence_length=asked.sequence_length or self.sequence_length,
+            precision=asked.precision or DEFAULT_PRECISIONS["gpu" if target.is_gpu else "cpu"],
+        )
+
+    def label(self, parameters: Parameters) -> str:
+        return parameters.label(Parameters(**vars(self.recipe.over(Recipe()))))
+
+    def check_changes(self, custom: Custom) -> None:
+        rate = custom.learning_rate
+        if custom.changes_model:
+            raise UserError(f"{self.id} has no images or classes. Choose others with --workload.")
+        if rate is not None and not (math.isfinite(rate) and rate > 0):
+            raise UserError(f"The learning rate {rate} is not a positive number. Try 0.001.")
+
+    def finetune(self, parameters: Parameters, checkpointing: bool | None = None) -> Finetune:
+        recipe = Recipe(checkpointing=checkpointing).over(parameters.over(self.recipe))
+        return Finetune(
+            Decoder.from_config(self.config),
+            recipe,
+            parameters.batch_size or self.batch_size,
+            parameters.sequence_length or self.sequence_length,
+            parameters.precision or "bfloat16",
+        )
+
+    def in_unit(self, samples_per_second: float, parameters: Parameters) -> float:
+        return samples_per_second * (parameters.sequence_length or 1)
+
+    def gflop_per_sample(self, parameters: Parameters) -> float:
+        if not self.config:
+            return 0
+        finetune = self.finetune(parameters)
+        return finetune.flops_per_token * finetune.sequence_length / 1e9
+
+    def needed_bytes(self, case: Case, settings: Settings, target: Target) -> int | None:
+        if not self.config:
+            return None
+        finetune = self.finetune(case, settings.checkpointing)
+        return finetune.needed_bytes(case.backend, target.vendor, settings.attention == "eager")
+
+    def tuning_candidates(self, case: Case, target: Target) -> Iterator[SettingsChange]:
+        return tuning.for_finetune(case, target, bool(case.checkpointing))
+
+    def snippet(self, backend: str, changes: SettingsChange) -> str:
+        return snippets.for_finetune(backend, changes)
