@@ -48,6 +48,7 @@ class Identified(Event):
 class Built(Event):
     parameters: int
     startup_seconds: float
+    trained_parameters: int | None = None
 
 
 @dataclass(frozen=True)

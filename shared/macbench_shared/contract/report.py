@@ -98,6 +98,8 @@ class Result(Record):
     variables: Annotated[dict[Name, Name], Field(max_length=32)] = Field(default_factory=dict)
     search: Search | None = None
     parameters: Annotated[int, Field(ge=0, le=10**13)] | None = None
+    # How many of them the optimiser updates, which for LoRA is a small share.
+    trained_parameters: Annotated[int, Field(ge=0, le=10**13)] | None = None
     estimated_memory_bytes: Bytes | None = None
     trials: Annotated[tuple[Trial, ...], Field(max_length=MAX_TRIALS, fail_fast=True)] = ()
 
