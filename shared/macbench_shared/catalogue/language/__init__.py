@@ -1,11 +1,12 @@
 """Causal language models: their shapes, and what training one costs in arithmetic and memory."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from macbench_shared.catalogue.case import Recipe
+from macbench_shared.catalogue.language.config import MAX_CONFIG_BYTES as MAX_CONFIG_BYTES
+from macbench_shared.catalogue.language.config import read_config as read_config
 from macbench_shared.errors import UserError
 
 # The type of the frozen weights and of the arithmetic. What is trained is always float32.
@@ -13,8 +14,6 @@ LanguagePrecision = Literal["float32", "bfloat16", "float16"]
 DEFAULT_PRECISIONS: dict[str, LanguagePrecision] = {"gpu": "bfloat16", "cpu": "float32"}
 LORA_RANK = 8
 LORA_SCALE = 2
-# Published configurations of text models are a few kilobytes.
-MAX_CONFIG_BYTES = 64_000
 # Above any size in a published configuration, and low enough that no cost overflows a float.
 _MAX_SIZE = 10**8
 # A trained weight, its gradient and AdamW's two moments, all float32.
@@ -50,28 +49,6 @@ _FAMILIES = {
     "qwen3": _Family(head_norms=True, head_size=128),
     "smollm3": _Family(tied=True),
 }
-
-
-def read_config(text: str | bytes) -> dict[str, Any]:
-    """A config.json that anyone may have written."""
-    if len(text) > MAX_CONFIG_BYTES:
-        raise UserError(
-            f"A config.json may have {MAX_CONFIG_BYTES:,} bytes at most. Give the file that "
-            "names the model's sizes, not its tokenizer or weights."
-        )
-    try:
-        # Given bytes, the parser takes UTF-16 and a byte order mark as Windows writes them.
-        config = json.loads(text.encode(errors="replace") if isinstance(text, str) else text)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"The config.json is not JSON ({error}). Give the whole file.") from None
-    if not isinstance(config, dict) or not isinstance(config.get("model_type"), str):
-        raise UserError("The config.json has no model_type. Give the file from the model's page.")
-    if config.get("quantization_config") or config.get("quantization"):
-        raise UserError(
-            "This model is quantised, and macbench trains only 16-bit and 32-bit weights. "
-            "Name the model that it was made from."
-        )
-    return config
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,61 @@
+"""Reading a model's config.json."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from macbench_shared.errors import UserError
+
+# Most configurations are a few kilobytes. One that lists each layer's quantisation can be 300.
+MAX_CONFIG_BYTES = 1_000_000
+# Published configurations nest four or five deep.
+_MAX_DEPTH = 20
+_QUANTISATION_KEYS = ("quantization_config", "quantization")
+
+
+def read_json(text: str | bytes, name: str) -> dict[str, Any]:
+    """A small JSON object that anyone may have written. `name` is the file's, for messages."""
+    if len(text) > MAX_CONFIG_BYTES:
+        raise UserError(
+            f"{name} may have {MAX_CONFIG_BYTES:,} bytes at most. Give the file that names the "
+            "model's sizes, not its tokenizer or weights."
+        )
+    try:
+        # Given bytes, the parser takes UTF-16 and a byte order mark as Windows writes them.
+        parsed = json.loads(text.encode(errors="replace") if isinstance(text, str) else text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{name} is not JSON ({error}). Give the whole file.") from None
+    if not isinstance(parsed, dict):
+        raise UserError(f"{name} is not a JSON object. Give the file from the model's page.")
+    level: list[Any] = [parsed]
+    for _ in range(_MAX_DEPTH):
+        containers = (each for each in level if isinstance(each, dict | list))
+        level = [v for each in containers for v in (each.values() if type(each) is dict else each)]
+    if level:
+        raise UserError(f"{name} is nested over {_MAX_DEPTH} deep. Give the model's own file.")
+    return parsed
+
+
+def read_config(text: str | bytes) -> dict[str, Any]:
+    config = read_json(text, "config.json")
+    if not isinstance(config.get("model_type"), str):
+        raise UserError("config.json has no model_type. Give the file from the model's page.")
+    return config
+
+
+def is_multimodal(config: Mapping[str, Any]) -> bool:
+    return isinstance(config.get("text_config"), dict)
+
+
+def is_quantised(config: Mapping[str, Any]) -> bool:
+    if is_multimodal(config) and is_quantised(config["text_config"]):
+        return True
+    return any(config.get(key) for key in _QUANTISATION_KEYS)
+
+
+def without_quantisation(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: without_quantisation(value) if isinstance(value, dict) else value
+        for key, value in config.items()
+        if key not in _QUANTISATION_KEYS
+    }
