@@ -4,9 +4,11 @@ import datetime
 import re
 from dataclasses import dataclass, replace
 
-from macbench_aggregator.imports import names, spreadsheet
+from macbench_aggregator.imports import spreadsheet
 from macbench_aggregator.store import imported
 from macbench_aggregator.store.database import Cursor, Store
+from macbench_shared import amounts
+from macbench_shared.analysis import purchases
 
 REQUIRED = ("hardware", "price", "currency", "date", "source")
 _ALIASES = {"chip": "hardware"}
@@ -46,17 +48,17 @@ def add(store: Store, content: bytes) -> tuple[int, int, list[str]]:
     prices = parse(content)
     with store.reading() as db:
         rows = db.execute("SELECT DISTINCT hardware FROM series").fetchall()
-    directory = names.Directory(name for (name,) in rows)
+    directory = purchases.Directory(name for (name,) in rows)
     matches = (priced_by(directory, name) for name in dict.fromkeys(p.hardware for p in prices))
     notices = [match.notice for match in matches if match.notice]
     return *imported.add(store, "prices", Price, prices), notices
 
 
-def priced_by(directory: names.Directory, hardware: str) -> names.Match:
+def priced_by(directory: purchases.Directory, hardware: str) -> purchases.Match:
     """A chip's price says nothing about a rented slice of it, unless that is what was named."""
     match = directory.find(hardware)
-    owned = [name for name in match.hardware if "virtual" not in names.words(name)]
-    return match if "virtual" in names.words(hardware) else replace(match, hardware=owned)
+    owned = [name for name in match.hardware if "virtual" not in purchases.words(name)]
+    return match if "virtual" in purchases.words(hardware) else replace(match, hardware=owned)
 
 
 def _price(row: spreadsheet.Row) -> Price:
@@ -65,6 +67,8 @@ def _price(row: spreadsheet.Row) -> Price:
         raise row.fault("currency", "is not a three-letter code such as USD or EUR")
     if not amount:
         raise row.fault("price", "is not a number")
+    if (named := amounts.split_currency(row.cells["price"], currency)[1]) != currency:
+        raise row.fault("price", f"is in {named}, but the column currency says {currency}")
     moment = row.moment("date", "time")
     observed_at = None if moment.time() == datetime.time() else moment
     hardware, source = row.text("hardware"), row.text("source")

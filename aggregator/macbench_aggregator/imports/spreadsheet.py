@@ -10,6 +10,7 @@ from itertools import islice
 
 from dateutil import parser
 
+from macbench_shared import amounts
 from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
 from macbench_shared.errors import UserError
 
@@ -18,9 +19,6 @@ MAX_ROWS = 20_000
 # How far down the header may stand.
 HEADER_ROWS = 30
 _EMPTY = ("", "-", "–", "—", "n/a", "na", "#n/a", "null", "none")
-_GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}\b)")
-# One mark before exactly three digits: a thousands mark or a decimal one.
-_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -45,29 +43,18 @@ class Row:
         return re.sub(r"^'(?=\s*[=+\-@])", "", text)
 
     def number(self, column: str) -> float | None:
-        text = _bare_number(self.cells.get(column, ""))
-        if not text:
+        if not (text := _without_currency(self.cells.get(column, ""))):
             return None
-        decimal = _decimal_mark(text) or self.decimal
-        if decimal is None and _EITHER.fullmatch(text):
+        if self.decimal is None and amounts.is_ambiguous(text):
             raise self.fault(column, "may hold a thousands or a decimal mark; write 1234 or 1.2340")
-        point, group = (r",", r"\.") if decimal == "," else (r"\.", r",")
-        if not re.fullmatch(
-            rf"(\d+|\d{{1,3}}({group}\d{{3}})+)?({point}\d*)?([eE][+-]?\d+)?", text
-        ):
+        if not (value := amounts.parse(text, self.decimal)):
             raise self.fault(column, "is not a positive number")
-        try:
-            value = float(re.sub(point, ".", re.sub(group, "", text)))
-        except ValueError:
-            value = 0
-        if not 0 < value < 1e12:
-            raise self.fault(column, "is not a positive number")
-        return value
+        return float(value)
 
     def whole(self, column: str) -> int | None:
-        text = _bare_number(self.cells.get(column, ""))
-        if _EITHER.fullmatch(text) and not text.endswith("000"):
-            return int(re.sub(r"\D", "", text))
+        text = self.cells.get(column, "")
+        if amounts.is_ambiguous(text) and not text.endswith("000"):
+            return amounts.read_count(text)
         value = self.number(column)
         if value is not None and not value.is_integer():
             raise self.fault(column, "is not a whole number")
@@ -95,16 +82,6 @@ class Row:
         return readings.pop()
 
 
-def money(text: str) -> float | None:
-    """An amount on its own. No price has three decimals, so `1,999` and `1.999` are 1999."""
-    text = _bare_number(text)
-    row = Row(0, {"": re.sub(r"\D", "", text) if _EITHER.fullmatch(text) else text}, None, None)
-    try:
-        return row.number("")
-    except UserError:
-        return None
-
-
 def read(
     content: bytes,
     columns: Collection[str],
@@ -124,8 +101,10 @@ def read(
         separator, table = _table(text, lambda cell: names.get(_squeezed(cell), ""), required)
     except csv.Error as error:
         raise UserError(f"The file is not a table ({error}). Save it as 'CSV UTF-8'.") from error
-    numbers = (_bare_number(cells.get(name, "")) for _, cells in table for name in numeric)
-    marks = set(filter(None, map(_decimal_mark, numbers))) or ({"."} if separator == "," else set())
+    numbers = (_without_currency(cells.get(name, "")) for _, cells in table for name in numeric)
+    marks = set(filter(None, map(amounts.decimal_mark, numbers)))
+    if not marks and separator == ",":
+        marks = {"."}
     orders = {_day_first(cells.get("date", "")) for _, cells in table} - {None}
     style = (marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None)
     rows = [Row(line, cells, *style) for line, cells in table]
@@ -175,18 +154,8 @@ def _squeezed(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
-def _bare_number(text: str) -> str:
-    return _GROUPING.sub("", text[:60].strip("$€£¥+ '"))
-
-
-def _decimal_mark(text: str) -> str | None:
-    """The mark, where this number alone shows it."""
-    marks: list[str] = re.findall(r"[.,]", text)
-    if not marks or _EITHER.fullmatch(text):
-        return None
-    if marks.count(marks[-1]) > 1:
-        return "." if marks[-1] == "," else ","
-    return marks[-1]
+def _without_currency(text: str) -> str:
+    return amounts.split_currency(text, "")[0]
 
 
 def _in_utc(moment: datetime) -> datetime:

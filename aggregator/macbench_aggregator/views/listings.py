@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import fields, replace
 
-from macbench_aggregator.imports import names, prices, published
+from macbench_aggregator.imports import prices, published
 from macbench_aggregator.imports.published import Published
 from macbench_aggregator.ranking.derive import SCORE, Series
 from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.store.database import Cursor, rows_of
 from macbench_aggregator.views.compare import Choice
 from macbench_aggregator.views.filters import MAX_MEMORY_GB, MEASURES, Filters
+from macbench_shared.analysis import purchases
 from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.catalogue.hardware import family_of
 from macbench_shared.catalogue.workloads import HEADLINE, WORKLOADS
@@ -56,9 +57,9 @@ def hardware(medians: Medians) -> list[str]:
     )
 
 
-def directory(medians: Medians) -> names.Directory:
+def directory(medians: Medians) -> purchases.Directory:
     found = hardware(medians)
-    return medians.cached("directory", lambda _: names.Directory(found))
+    return medians.cached("directory", lambda _: purchases.Directory(found))
 
 
 def resolved(medians: Medians, name: str) -> str:
@@ -203,7 +204,7 @@ def _unusual(filters: Filters, known: Iterable[Series]) -> Filters | None:
 def _of_chips(figures: list[Published], among: Iterable[str]) -> list[Published]:
     if not (named := [Choice.read(name).hardware for name in among]):
         return figures
-    wanted = names.Directory(named)
+    wanted = purchases.Directory(named)
     return [
         figure
         for figure in figures
@@ -213,7 +214,7 @@ def _of_chips(figures: list[Published], among: Iterable[str]) -> list[Published]
 
 
 def _may_have(name: str, figure: Published) -> bool:
-    cores = {word for word in names.words(name) if word.endswith("core")} - {"core"}
+    cores = {word for word in purchases.words(name) if word.endswith("core")} - {"core"}
     return not (cores and figure.gpu_cores) or f"{figure.gpu_cores}core" in cores
 
 
@@ -221,5 +222,5 @@ def _most_published(medians: Medians, filters: Filters, among: Iterable[str]) ->
     chips = defaultdict(set)
     for figure in _of_chips(published_figures(medians, filters), among):
         if figure.workload in WORKLOADS:
-            chips[figure.workload].add(names.words(figure.chip))
+            chips[figure.workload].add(purchases.words(figure.chip))
     return max(chips, key=lambda workload: len(chips[workload]), default=SCORE)

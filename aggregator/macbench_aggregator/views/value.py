@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from macbench_aggregator.imports import names, spreadsheet
 from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.views import listings, wording
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.leaderboard import chosen, status_of
+from macbench_shared import amounts
+from macbench_shared.analysis import purchases
 from macbench_shared.analysis.summary import rounded
+from macbench_shared.errors import UserError
 
 TYPED = "typed by you"
 MAX_TYPED, MAX_ENTRY_LENGTH, LEAST_PRICE = 100, 200, 0.01
@@ -51,7 +53,7 @@ def read_entries(entries: Sequence[str]) -> tuple[list[tuple[str, float]], list[
     for entry in entries[:MAX_TYPED]:
         line = entry.strip() if len(entry) <= MAX_ENTRY_LENGTH else ""
         parts = _ENTRY.fullmatch(line) or _LOOSE_ENTRY.fullmatch(line)
-        amount = spreadsheet.money(parts[2]) if parts else None
+        amount = _amount(parts[2]) if parts else None
         if parts and amount and amount >= LEAST_PRICE:
             typed.append((parts[1].rstrip(" =:;\t"), amount))
         else:
@@ -59,6 +61,13 @@ def read_entries(entries: Sequence[str]) -> tuple[list[tuple[str, float]], list[
     if entries[MAX_TYPED:]:
         faults.append(f"Only the first {MAX_TYPED} prices are used.")
     return typed, faults
+
+
+def _amount(text: str) -> float | None:
+    try:
+        return amounts.read_number(text)
+    except UserError:
+        return None
 
 
 def priced(medians: Medians, typed: Sequence[tuple[str, float]]) -> list[str]:
@@ -79,7 +88,7 @@ def value(
     outcomes = {figures.series.hardware: status_of(figures) for figures in reversed(found)}
     own, notices = _matched(listings.directory(medians), typed, outcomes)
     listed, rows = listings.newest_prices(medians, currency.upper()), []
-    real = {names.words(figures.series.chip) for figures in found if figures.established}
+    real = {purchases.words(figures.series.chip) for figures in found if figures.established}
     for figures in found:
         series = figures.series
         if not (speed := wording.in_unit(series, figures.median)):
@@ -87,7 +96,7 @@ def value(
         price = None if series.hardware in own else listed.get(series.hardware)
         amount = price.price if price else own.get(series.hardware)
         # One sender's lookalike of a real chip must not win with that chip's price.
-        lookalike = not figures.established and names.words(series.chip) in real
+        lookalike = not figures.established and purchases.words(series.chip) in real
         if lookalike and series.hardware not in dict(typed):
             price = amount = None
         rows.append(
@@ -151,7 +160,7 @@ def _thriftiest(rows: list[Value], budget: float | None) -> Value | None:
 
 
 def _matched(
-    directory: names.Directory, typed: Sequence[tuple[str, float]], outcomes: dict[str, str]
+    directory: purchases.Directory, typed: Sequence[tuple[str, float]], outcomes: dict[str, str]
 ) -> tuple[dict[str, float], list[str]]:
     """Where two names fit one hardware, the more exact one counts, and then the later."""
     matches = [(directory.find(name), amount) for name, amount in typed]

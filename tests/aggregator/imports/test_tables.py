@@ -68,6 +68,7 @@ def test_a_file_as_people_save_it_gives_the_same_rows(table, rows, variant):
     ("old", "new", "cause"),
     [
         (b"1299.99", b"cheap", "Line 2, column price: 'cheap' is not a positive number"),
+        (b"4000", b"$4000", "Line 3, column price: .* is in USD, but the column currency says EUR"),
         (b"4000", b"-5", "Line 3, column price"),
         (b"1299.99", b"1,299.99", "Line 2 has more cells"),
         (b"2026-03-04", b"03/04/2026", "Line 2, column date.*more than one date"),

@@ -1,0 +1,206 @@
+"""What someone buys, which is hardware with a size of memory, found by the name that they type."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from macbench_shared.analysis.hardware import is_known
+from macbench_shared.errors import UserError
+
+MAX_NAME_LENGTH = 200
+# A message lists this many names, and counts the rest.
+MAX_LISTED = 4
+# Parts of a shop's name for a machine that no report records. The typist is told of each.
+_UNRECORDED = re.compile(
+    r"""\b1[3-6](?:[.,]\d)? ?(?:"|”|″|''|-? ?inch\b|in\b)"""
+    r"""|(?<=pro |air )1[3-6]\b(?![ -]?(?:gi?b?|cores?)\b)"""
+    r"""|\b\d+ ?(?:tb|gb(?= ?(?:ssd|storage)))(?: ?(?:ssd|storage))?\b"""
+    r"""|\b(?:(?:early|mid|late) )?202\d\b"""
+    r"""|\b\d+[ -]?cores? cpu\b(?=.*\bgpu\b)|(?<=gpu)[ ,/]+\d+[ -]?cores? cpu\b""",
+    re.IGNORECASE,
+)
+# These models share a chip with another of the same form, and reports count them together.
+_SHARED_MODEL = re.compile(r"macbook ?air|imac", re.IGNORECASE)
+# Applied in order to a name in lower case, so that its usual spellings become one.
+_SPELLINGS = {
+    r"nvidia|geforce|tesla|\((r|tm)\)": " ",
+    r"\b(with|and|of|chip|unified|memory|v?ram)\b": " ",
+    r"macbook ?(air|pro)?|\bmb[ap]\b": " laptop ",
+    r"mac ?(studio|mini|pro)|imac": " desktop ",
+    r"\bmac\b": " apple ",
+    r"dgx spark": "gb10",
+    r"max[ -]?q\b": " maxq ",
+    r"(sxm|hbm)\d?e?": r" \1 ",
+    r"(?<=\d)[ -]?gi?bs?\b|(?<=\d)g(?![\w.])(?<!a10g)": "gb",
+    r"(?<=\d)[ -]?cores?\b": "core",
+}
+_WORD = re.compile(r"\d+(?:gb|core)\b|apple|[rg]tx|ti(?=super)|[a-z]\d+|[^\W\d_]+|\d+")
+_SIZE = re.compile(r"([1-9]\d{0,5})gb", re.ASCII)
+_CARD_SIZE = re.compile(r".* \((\d{1,6}) GB\b[^()]*\)")
+_WITH_SIZE = re.compile(r"(.*) with ([1-9]\d{0,5}) ?gb", re.ASCII)
+# People leave these out. Any other word of a chip's name, such as Max or Ti, makes it another chip.
+_OPTIONAL = re.compile(
+    r"apple|intel|amd|[rg]tx|gpu|core|generation|edition|design|blackwell|workstation|server"
+    r"|pcie|sxm|hbm|\d+gb"
+)
+
+
+@dataclass(frozen=True)
+class Purchase:
+    """Hardware with a size of memory: `Apple M1 (8-core GPU, laptop) with 16 GB`."""
+
+    hardware: str
+    # None stands for every size. A card's size is part of its name, and is filled in from that.
+    memory_gb: int | None = None
+
+    def __post_init__(self) -> None:
+        if card := _CARD_SIZE.fullmatch(self.hardware):
+            object.__setattr__(self, "memory_gb", int(card[1]))
+
+    @property
+    def is_card(self) -> bool:
+        return bool(_CARD_SIZE.fullmatch(self.hardware))
+
+    def __str__(self) -> str:
+        is_sized = self.memory_gb and not self.is_card
+        return f"{self.hardware} with {self.memory_gb} GB" if is_sized else self.hardware
+
+
+@dataclass(frozen=True)
+class Match:
+    """What a typed name stands for."""
+
+    typed: str
+    # The forms of one chip that the name fits. Empty when it fits no chip, or several.
+    hardware: list[str] = field(default_factory=list)
+    # The size of memory that the name gives.
+    memory_gb: int | None = None
+    # The chips that it fits, if they are several.
+    rivals: list[str] = field(default_factory=list)
+    # If it fits none, the chips that come closest.
+    near: list[str] = field(default_factory=list)
+    # The parts of the name that made no difference, such as a screen size.
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def forms(self) -> list[str]:
+        """A machine's GPU and CPU are two rows, but one purchase."""
+        return [name for name in self.hardware if not is_cpu(name)] or self.hardware
+
+    @property
+    def purchases(self) -> list[Purchase]:
+        return [Purchase(name, self.memory_gb) for name in self.forms]
+
+    def one(self) -> Purchase:
+        """The only purchase that the name fits, or an error that asks which."""
+        if self.doubt:
+            raise UserError(self.doubt)
+        return self.purchases[0]
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the name will not do where exactly one hardware is needed."""
+        if several := self.rivals or (self.forms[1:] and self.forms):
+            return f"{self.typed!r} could be {_listed(several)}. Which one?"
+        if self.hardware:
+            return None
+        hint = f" The closest: {_listed(self.near)}." if self.near else ""
+        return f"{self.typed!r} matches no hardware that is known here.{hint}"
+
+    @property
+    def caveat(self) -> str | None:
+        """Says which parts of the name were left out, since none may be dropped silently."""
+        if not (self.hardware and self.ignored):
+            return None
+        parts = " and ".join(map(repr, self.ignored))
+        return f"In {self.typed!r}, {parts} made no difference: results are not told apart by that."
+
+    @property
+    def notice(self) -> str | None:
+        """What to tell its typist where a name may stand for every form of a chip."""
+        scope = f"{self.typed!r} stands for all of {_listed(self.forms)}."
+        return (
+            " ".join(filter(None, [scope if self.forms[1:] else self.doubt, self.caveat])) or None
+        )
+
+
+class Directory:
+    """Hardware names, such as `Apple M1 (8-core GPU, laptop)`, or chips alone."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact = {name.casefold(): name for name in names}
+        self._having: dict[str, set[str]] = defaultdict(set)
+        for name in self._exact.values():
+            for word in words(name):
+                self._having[word].add(name)
+
+    def find(self, typed: str) -> Match:
+        """Reads names such as `RTX 4090`, `m3max`, `M1 with 16 GB` and `MacBook Pro 16" M5 Max`."""
+        if exact := self._exact.get(typed.casefold()):
+            return Match(typed, [exact])
+        if len(typed) > MAX_NAME_LENGTH:
+            return Match(typed[:MAX_NAME_LENGTH])
+        sized = _WITH_SIZE.fullmatch(typed.casefold())
+        if sized and (exact := self._exact.get(sized[1])) and not Purchase(exact).is_card:
+            return Match(typed, [exact], int(sized[2]))
+        # A name that fits as it stands has no parts to leave out.
+        if (whole := self._by_words(typed, words(typed))).hardware or whole.rivals:
+            match = whole
+        else:
+            parts = [part.strip(" ,/") for part in _UNRECORDED.findall(typed)]
+            match = self._by_words(typed, words(_UNRECORDED.sub(" ", typed)))
+            match = replace(match, ignored=parts + match.ignored)
+        return replace(match, ignored=_SHARED_MODEL.findall(typed) + match.ignored)
+
+    def _by_words(self, typed: str, written: frozenset[str]) -> Match:
+        # Of two sizes, as in `8GB/256GB`, the larger is the disk's.
+        sizes = _sizes(written)
+        memory_gb, disks = min(sizes, default=None), sizes[1:]
+        written -= {f"{size}gb" for size in disks}
+        # A Mac's name does not hold its memory, so a size is checked afterwards.
+        holders = [self._having.get(word, set()) for word in written if not _SIZE.fullmatch(word)]
+        candidates = sorted(set.intersection(*sorted(holders, key=len)) if holders else ())
+        chips: dict[frozenset[str], list[str]] = defaultdict(list)
+        for name in candidates:
+            if _fits(written, name):
+                chips[words(chip_of(name))].append(name)
+        # Anyone can report a chip whose name is closer to what people type than the real one's.
+        chips = {chip: forms for chip, forms in chips.items() if any(map(is_known, forms))} or chips
+        if written in chips or len(chips) == 1:
+            forms = chips.get(written) or next(iter(chips.values()))
+            return Match(typed, forms, memory_gb, ignored=[f"{size} GB" for size in disks])
+        rivals = [chip_of(forms[0]) for forms in chips.values()]
+        return Match(typed, [], memory_gb, rivals, near=[] if rivals else candidates)
+
+
+@functools.lru_cache(8192)
+def words(name: str) -> frozenset[str]:
+    name = name.casefold()
+    for spelling, usual in _SPELLINGS.items():
+        name = re.sub(spelling, usual, name)
+    return frozenset(_WORD.findall(name))
+
+
+def chip_of(hardware: str) -> str:
+    return hardware.rpartition(" (")[0] or hardware
+
+
+def is_cpu(hardware: str) -> bool:
+    return "CPU" in hardware.rpartition(" (")[2]
+
+
+def _sizes(name_words: frozenset[str]) -> list[int]:
+    return sorted(int(size[1]) for word in name_words if (size := _SIZE.fullmatch(word)))
+
+
+def _fits(written: frozenset[str], name: str) -> bool:
+    own_sizes = set(_sizes(words(name)))
+    has_other_size = own_sizes and not own_sizes.issuperset(_sizes(written))
+    return not has_other_size and all(map(_OPTIONAL.fullmatch, words(chip_of(name)) - written))
+
+
+def _listed(names: list[str]) -> str:
+    more = f"; and {len(names) - MAX_LISTED:,} more" if names[MAX_LISTED:] else ""
+    return "; ".join(names[:MAX_LISTED]) + more
