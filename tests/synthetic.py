@@ -42,8 +42,9 @@ def mac(chip="Apple M3 Max", cores=40, memory=64, form="laptop"):
     }
 
 
-def workstation(card="NVIDIA GeForce RTX 4090", memory=24):
+def workstation(card="NVIDIA GeForce RTX 4090", memory=24, capability=None):
     gpu = {"name": card, "vendor": "nvidia", "memory_bytes": memory * GIB}
+    gpu |= {"compute_capability": capability} if capability else {}
     return mac("AMD Ryzen 9 7950X 16-Core Processor", form="desktop") | {"gpus": [gpu]}
 
 
@@ -73,17 +74,19 @@ def result(speed=1000.0, workload="cifar10-cnn", device="gpu", status="ok", case
     spec = WORKLOADS[workload]
     case = {"workload": workload, "device": device, "batch_size": spec.batch_size} | (case or {})
     if device == "gpu":
-        case["gpu_index"] = 0
+        case = {"gpu_index": 0} | case
     if workload in LANGUAGE:
         asked = Parameters(**{name: case[name] for name in PARAMETERS if name in case})
         whole = spec.complete(asked, Target(vendor="nvidia" if device == "gpu" else None))
         case = {"workload_version": spec.version} | vars(whole) | case
     speeds = [] if status != "ok" else speed if isinstance(speed, list) else [speed]
-    trials = [trial(case["batch_size"] / each, device, **options) for each in speeds]
+    samples_per_step = case["batch_size"] * (case.get("accumulate") or 1)
+    trials = [trial(samples_per_step / each, device, **options) for each in speeds]
     if device == "gpu" and workload in LEFT_METAL:
         trials = [each | {"cpu_operations": []} for each in trials]
     made = {"case": case, "status": status, "parameters": spec.parameters, "trials": trials}
-    return made | ({"settings": {"onednn": True}} if device == "cpu" else {})
+    settings = {"onednn": device == "cpu", "precision": case.get("precision") or "float32"}
+    return made | {"settings": settings}
 
 
 def suite(gflops, device="gpu", **options):

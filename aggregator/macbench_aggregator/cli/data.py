@@ -169,17 +169,10 @@ def _boards(found: list[dict[str, Any]], mixed: bool) -> Iterator[Any]:
     from macbench_aggregator.exports import sheets
     from macbench_aggregator.views.leaderboard import Standing
 
-    def title(row: Standing) -> str:
-        parts = [
-            f"{row.workload} on {row.device}",
-            row.batch_size and f"batch {row.batch_size}",
-            row.sequence_length and f"{row.sequence_length:,} tokens",
-            *(row.case_precision, row.profile, "best back end" if mixed else row.framework),
-        ]
-        return ", ".join(str(part) for part in parts if part)
-
-    shown = [name for name in Standing.SHOWN if mixed or name != "software"]
-    for name, board in groupby((Standing(**row) for row in found), title):
-        table = sheets.sheet(Standing, list(board), shown)
+    shown = [name for name in Standing.SHOWN if name != "software"]
+    for name, rows in groupby((Standing(**row) for row in found), lambda row: row.board):
+        board = list(rows)
+        varying = [n for n in ("software",) if mixed or len({row.software for row in board}) > 1]
+        table = sheets.sheet(Standing, board, [*shown[:-1], *varying, shown[-1]])
         yield f"\n{name}"
         yield terminal.table(table.headers, table.cells, left=table.names.index("hardware") + 1)

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from macbench_aggregator.ranking import parameters
+from macbench_shared.catalogue.case import PARAMETERS
+
 
 class Column(NamedTuple):
     # `{unit}` stands for the unit of the rows' speed.
@@ -12,23 +15,30 @@ class Column(NamedTuple):
 
 _MAC = "Apple M3 Max (40-core GPU, laptop)"
 _RELEASE = "Keras 3.16 on tensorflow 2.19"
-COLUMNS = {
+_EXAMPLES = {"batch_size": 64}
+_OF_PARAMETERS = {
+    parameters.COLUMNS[name]: Column(
+        field.metadata["title"], field.metadata["description"], _EXAMPLES.get(name)
+    )
+    for name, field in PARAMETERS.items()
+}
+COLUMNS = _OF_PARAMETERS | {
     "against_others": Column("Against the others"),
     "also": Column("Also", "The machine's other troubles"),
     "backend": Column("Back end", "The framework that computed", "tensorflow"),
-    "batch_size": Column("Batch", "Samples in one step; none for the score", 64),
     "best_within_budget": Column("Best within budget", "The fastest that the budget buys", True),
+    "board": Column("Board", "The table within which ranks are counted", "cifar10-cnn on gpu, …"),
     "case": Column("Case", "Workload, device and batch", "vgg16 on gpu, batch 16"),
-    "case_precision": Column("Precision asked for", "Results rank only with the same"),
     "cause": Column("Likely cause", "What probably lies behind it"),
-    "checkpointing": Column("Checkpointing", "Whether it fits only with checkpointing", False),
     "chip": Column("Chip", "The chip or card", "Apple M3 Max"),
     "compared_with": Column("Compared with", "The other machines' software", _RELEASE),
     "cores": Column("Cores", "Of the CPU, or of an Apple GPU", 40),
     "currency": Column("Currency", "A three-letter code", "USD"),
     "device": Column("Device", "cpu or gpu", "gpu"),
     "does_not_fit": Column("Does not fit", "Workloads that ran out of memory", "unet-triangles"),
-    "established": Column("Established", "In our catalogue, or from two senders or more", True),
+    "established": Column(
+        "Established", "In our catalogue, or from two contributors or more", True
+    ),
     "estimated_hours": Column("Estimated hours", "None if declined, or if it does not fit", 5.0),
     "excluded": Column("Not counted, because", "Why the result is left out of the ranking"),
     "failed_at_batch": Column("Does not fit at batch", "None if no larger one was tried", 256),
@@ -77,10 +87,11 @@ COLUMNS = {
     "price_source": Column("Price from", "Who listed the price", "a shop"),
     "problem": Column("What is wrong", "As a sentence", "15% slower in vgg16 on gpu, batch 16"),
     "profile": Column("Profile", "standard, stock or tuned", "standard"),
-    "provisional": Column("Provisional", "Fewer than three senders", False),
+    "provisional": Column("Provisional", "Fewer than three contributors", False),
     "public_key": Column("Key", "The key that signed the report", "…"),
     "published_unit": Column("Published unit", "As the source gave it", "images_per_s"),
     "published_value": Column("Published value", "As the source gave it", 1000.0),
+    "quantisation": Column("4-bit format", "Of the frozen weights, for QLoRA"),
     "quartiles": Column("Middle half"),
     "rank": Column("#", "Among results of the same kind; none without a figure", 1),
     "ratio": Column("Times the first", "Its speed over that of the first hardware", 1.0),
@@ -96,7 +107,6 @@ COLUMNS = {
     "runs": Column("Runs", "Workloads that ran at their own batch size", "vgg16, rps-small"),
     "samples_per_second": Column("Speed (samples/s)", "Training samples a second", 1000.0),
     "score_gflops": Column("Score (GFLOP/s)", "In the score's rows alone"),
-    "sequence_length": Column("Tokens a sample", "For a language workload"),
     "share": Column("Share of the others' median", "1 is the same speed", 1.0),
     "since": Column("Since", "When it began, in UTC", "2026-12-01T02:00:00"),
     "source": Column("Source", "Who published it", "a blog"),
@@ -113,6 +123,7 @@ COLUMNS = {
         "Trouble", "The kind, such as incorrect, failing, slower, silent or held", "slower"
     ),
     "unit": Column("Unit", "samples/s, tokens/s, or GFLOP/s for the score", "samples/s"),
+    "unranked": Column("Unranked, because", "Why a row has a figure but no rank"),
     "upgrade": Column("Upgrade", "What changed since the report before"),
     "upper_quartile": Column("Upper quartile ({unit})", "Of the machines, in `unit`", 1050.0),
     "url": Column("Link", "Where it was published", "https://example.org/"),

@@ -1,6 +1,5 @@
 """The rows that the store derives from a report. Every figure is recomputed from raw timings."""
 
-import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -11,14 +10,18 @@ from statistics import fmean, geometric_mean
 from typing import get_args
 
 import macbench_shared
+from macbench_aggregator.ranking.series import SCORE as SCORE
+from macbench_aggregator.ranking.series import UNRANKED as UNRANKED
+from macbench_aggregator.ranking.series import Series as Series
+from macbench_aggregator.ranking.series import digest, of_result, of_score
 from macbench_shared.analysis import summary
 from macbench_shared.analysis.comparable import ComparisonKey
-from macbench_shared.analysis.comparable import is_suite_release as is_suite_release
 from macbench_shared.analysis.flags import exclusion, result_flags
-from macbench_shared.analysis.hardware import Hardware, hardware_of, is_known
+from macbench_shared.analysis.hardware import Hardware, hardware_of
 from macbench_shared.analysis.score import Score, scores
 from macbench_shared.catalogue.settings import Precision
-from macbench_shared.catalogue.workloads import LANGUAGE
+from macbench_shared.catalogue.target import Target
+from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract import groups
 from macbench_shared.contract.machine import software_facts
 from macbench_shared.contract.report import Report, Result
@@ -28,32 +31,7 @@ _PACKAGES = (Path(__file__).parents[1], Path(macbench_shared.__file__).parent)
 _SOURCES = [file for package in _PACKAGES for file in sorted(package.rglob("*.py"))]
 VERSION = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).hexdigest()
 
-SCORE, UNRANKED = "score", ".unranked"
 PRECISIONS = ("float32", "tf32", *get_args(Precision)[1:])
-
-
-@dataclass(frozen=True)
-class Series:
-    """Results that may share a median: a `ComparisonKey`, under a number."""
-
-    series: int
-    workload: str
-    device: str
-    backend: str
-    profile: str
-    batch_size: int | None
-    framework: str
-    hardware: str
-    chip: str
-    cores: int | None
-    form: str | None
-    sequence_length: int | None
-    precision: str | None
-    plugin: str | None
-    # The same for series that differ only by an upgrade, which a verdict may set side by side.
-    lineage: int
-    # Whether the catalogue has this hardware.
-    known: bool
 
 
 @dataclass
@@ -115,12 +93,6 @@ class Derived:
     claim: Claim | None
 
 
-def digest(*parts: object) -> int:
-    """A number that is the same in every process and on every platform."""
-    hashed = hashlib.blake2b(repr(parts).encode(), digest_size=8)
-    return int.from_bytes(hashed.digest(), signed=True)
-
-
 def derive(report: Report, held: Mapping[int, str] | None = None) -> Derived:
     """`held` says why single results are held, by their places in the report."""
     cases = [result.case for result in report.results]
@@ -141,43 +113,20 @@ def derive(report: Report, held: Mapping[int, str] | None = None) -> Derived:
     return Derived(digest(report.public_key), rows, series, _claim(report))
 
 
-@functools.lru_cache(4096)
-def _series(key: ComparisonKey, name: str, hardware: Hardware) -> Series:
-    case = key.case
-    batch_size = None if name == SCORE else case.batch_size
-    what = (name, case.device, case.backend, case.profile, batch_size, key.software)
-    on = (hardware.name, hardware.chip, hardware.cores, hardware.form)
-    how = (case.sequence_length, case.precision, None)
-    return Series(
-        digest(key), *what, *on, *how, digest(key.across_upgrades()), is_known(key.hardware)
-    )
-
-
-def _is_ranked(result: Result) -> bool:
-    """Whether it is the catalogue's workload, unchanged, in a case that an agent could plan."""
-    case, spec = result.case, summary.suite_workload(result)
-    if spec is None or case.sustain_seconds:
-        return False
-    if spec.id in LANGUAGE:
-        return bool(case.sequence_length and case.precision)
-    return case.sequence_length is None
-
-
 def _of_result(
     report: Report, place: int, hardware: Hardware, held: str | None
 ) -> tuple[Series, ResultRow]:
     result = report.results[place]
     case, settings, ok = result.case, result.settings, result.status == "ok"
-    # Changed and unknown workloads are kept apart under a name that no view asks for.
-    name = case.workload if _is_ranked(result) else case.workload + UNRANKED
-    series = _series(ComparisonKey.of(report, result), name, hardware)
-    flag = exclusion(report.machine, result) if ok else None
+    gpu = report.gpu_of(case)
+    series = of_result(ComparisonKey.of(report, result), hardware, gpu.target if gpu else Target())
+    flag = exclusion(report.machine, _as_current_version(result, series)) if ok else None
     flags = result_flags(report.machine, result) if report.group else []
     precision = "tf32" if settings.tf32 and settings.precision == "float32" else settings.precision
     return series, ResultRow(
         machine=digest(report.public_key),
         series=series.series,
-        workload=name,
+        workload=series.workload,
         memory_gb=hardware.memory_gb,
         status="not_counted" if flag else result.status,
         excluded=flag.text if flag else None,
@@ -196,14 +145,22 @@ def _of_result(
     )
 
 
+def _as_current_version(result: Result, series: Series) -> Result:
+    """A result of an earlier version of its workload keeps its figure, in a series of its own."""
+    workload = WORKLOADS.get(series.workload)
+    if workload is None or workload.version == result.case.workload_version:
+        return result
+    case = replace(result.case, workload_version=workload.version)
+    return result.model_copy(update={"case": case})
+
+
 def _of_score(
     report: Report, score: Score, hardware: Hardware, rows: list[ResultRow]
 ) -> tuple[Series, ResultRow]:
     """It shares the fate of a part that failed, does not count or is held."""
     parts = [rows[place] for place in score.places]
     key = ComparisonKey.of(report, report.results[score.places[0]])
-    key = replace(key, case=replace(key.case, workload=SCORE, workload_version=1, batch_size=1))
-    series = _series(key, SCORE, hardware)
+    series = of_score(key, hardware)
     watts = [row.watts for row in parts if row.watts]
     speedups = [row.gpu_speedup for row in parts if row.gpu_speedup]
     return series, replace(

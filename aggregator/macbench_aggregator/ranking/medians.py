@@ -1,4 +1,4 @@
-"""Each series' figures: the median of each machine, then of each sender, then of all senders."""
+"""Each series' figures: the median of each machine, then of each contributor, then of them all."""
 
 import threading
 from collections import defaultdict
@@ -16,9 +16,9 @@ from macbench_shared.contract.report import Report
 MAX_CACHED, CACHED_SECONDS = 128, 60
 # Medians are worked out in memory, so more at once could leave the writer none.
 MEDIANS_AT_ONCE = 2
-# A series with this many senders knows what is normal for its hardware.
+# A series with this many contributors knows what is normal for its hardware.
 WELL_FILLED = 10
-# So many senders are believed about a failure, a wattage or a peak, however many others are silent.
+# This many contributors are believed about a failure, a wattage or a peak, if the rest are silent.
 WITNESSES = 3
 
 Value = TypeVar("Value")
@@ -29,7 +29,7 @@ WITH machines AS (
         avg(gpu_speedup) AS speedup, avg(peak_memory_bytes) AS peak, max(memory_gb) AS memory_gb,
         bit_or(precisions) AS precisions
     FROM results WHERE {{scope}} AND status = 'ok' GROUP BY series, sender, machine
-), senders AS (
+), contributors AS (
     SELECT series, count(*) AS machines, median(speed) AS speed, avg(watts) AS watts,
         avg(speedup) AS speedup, avg(peak) AS peak, max(memory_gb) AS memory_gb,
         bit_or(precisions) AS precisions
@@ -40,12 +40,12 @@ SELECT series, histogram(coalesce(memory_gb, 0)), bit_or(precisions),
     CASE WHEN count(watts) >= least(count(*), {WITNESSES}) THEN round(median(watts), 6) END,
     CASE WHEN count(speedup) >= least(count(*), {WITNESSES}) THEN round(median(speedup), 6) END,
     CASE WHEN count(peak) >= least(count(*), {WITNESSES}) THEN median(peak)::BIGINT END
-FROM senders GROUP BY series
+FROM contributors GROUP BY series
 """
 _FAILURES = """
 WITH ran AS (FROM results WHERE {scope} AND status = 'ok'),
 failed AS (FROM results WHERE {scope} AND status NOT IN ('ok', 'interrupted')),
-senders AS (
+contributors AS (
     SELECT series, status, excluded, memory_gb, count(DISTINCT machine) AS machines
     FROM failed ANTI JOIN ran USING (series, machine, memory_gb)
     GROUP BY series, sender, status, excluded, memory_gb
@@ -55,7 +55,7 @@ senders AS (
         ORDER BY status = 'not_counted', machines DESC, memory_gb DESC, status, excluded
     ) = 1
 )
-SELECT series, status, excluded, memory_gb, sum(machines), count(*) FROM senders
+SELECT series, status, excluded, memory_gb, sum(machines), count(*) FROM contributors
 GROUP BY 1, 2, 3, 4 ORDER BY status = 'not_counted', 6 DESC, status, excluded, memory_gb
 """
 _SOLE_SENDERS = """
@@ -63,11 +63,11 @@ SELECT hardware, min(sender) FROM results JOIN series USING (series)
 WHERE visible AND hardware IN ? GROUP BY hardware HAVING min(sender) = max(sender)
 """
 _NORMS = f"""
-WITH senders AS (
+WITH contributors AS (
     SELECT series, avg(speed) AS speed FROM results WHERE visible AND status = 'ok' AND series IN ?
     GROUP BY series, sender
 )
-SELECT series, quantile_cont(speed, [0.25, 0.5, 0.75]) FROM senders
+SELECT series, quantile_cont(speed, [0.25, 0.5, 0.75]) FROM contributors
 GROUP BY series HAVING count(*) >= {WELL_FILLED}
 """
 
@@ -78,7 +78,7 @@ class Failure:
     excluded: str | None
     memory_gb: int | None
     machines: int
-    senders: int
+    contributors: int
 
 
 @dataclass(frozen=True)
@@ -87,29 +87,31 @@ class Figures:
 
     series: Series
     failures: list[Failure]
-    # The senders behind the median, by their size of memory.
+    # The contributors behind the median, by their size of memory.
     ran: dict[int | None, int] = field(default_factory=dict)
     precision: str | None = None
     lower_quartile: float | None = None
     median: float | None = None
     upper_quartile: float | None = None
     machines: int = 0
-    # The standard deviation of the logarithms of the senders' speeds.
+    # The standard deviation of the logarithms of the contributors' speeds.
     spread: float | None = None
     watts: float | None = None
     gpu_speedup: float | None = None
     peak_memory_bytes: int | None = None
     # Set when only one sender has ever reported this hardware, in any series.
-    sole_sender: int | None = None
+    sole_contributor: int | None = None
 
     @property
-    def senders(self) -> int:
+    def contributors(self) -> int:
         return sum(self.ran.values())
+
+    senders = contributors
 
     @property
     def established(self) -> bool:
         """Whether there is more than one sender's word that this hardware exists."""
-        return self.series.known or self.sole_sender is None
+        return self.series.known or self.sole_contributor is None
 
 
 def compute(
@@ -188,19 +190,23 @@ def _figures(db: Cursor, series: Iterable[Series], scope: str, *values: object) 
     for each in series:
         if each.series in medians:
             sizes, bits, quartiles, *rest = medians[each.series]
-            ran = {size or None: senders for size, senders in sizes.items()}
+            ran = {size or None: contributors for size, contributors in sizes.items()}
             believed = [failure for failure in failures[each.series] if _is_believed(failure, ran)]
             precision = ", ".join(name for bit, name in enumerate(PRECISIONS) if bits >> bit & 1)
             found.append(Figures(each, believed, ran, precision, *quartiles, *rest))
         elif each.series in failures:
             found.append(Figures(each, failures[each.series]))
-    lone = list({figures.series.hardware for figures in found if figures.senders < 2})
+    lone = list({figures.series.hardware for figures in found if figures.contributors < 2})
     sole = dict(rows_of(db, _SOLE_SENDERS, lone)) if lone else {}
-    return [replace(figures, sole_sender=sole.get(figures.series.hardware)) for figures in found]
+    return [
+        replace(figures, sole_contributor=sole.get(figures.series.hardware)) for figures in found
+    ]
 
 
 def _is_believed(failure: Failure, ran: dict[int | None, int]) -> bool:
     """Those who ran it with no more memory than the failed machine had speak against it."""
     room = failure.memory_gb
-    against = sum(senders for size, senders in ran.items() if not room or (size or 0) <= room)
-    return failure.senders >= min(against, WITNESSES)
+    against = sum(
+        contributors for size, contributors in ran.items() if not room or (size or 0) <= room
+    )
+    return failure.contributors >= min(against, WITNESSES)

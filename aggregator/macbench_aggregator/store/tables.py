@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import fields
 from datetime import date, datetime
 from types import UnionType
-from typing import Any, get_args, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
 
@@ -23,10 +24,17 @@ _TYPES = {
 
 @functools.cache
 def schema_of(kind: type) -> pa.Schema:
-    return pa.schema(
-        (name, _TYPES[get_args(hint)[0] if isinstance(hint, UnionType) else hint])
-        for name, hint in get_type_hints(kind).items()
-    )
+    hints = get_type_hints(kind)
+    return pa.schema((field.name, _arrow_type(hints[field.name])) for field in fields(kind))
+
+
+def _arrow_type(hint: Any) -> pa.DataType:
+    """Every column may be null, so `X | None` is stored as X."""
+    if get_origin(hint) in (Union, UnionType):
+        return _arrow_type(get_args(hint)[0])
+    if get_origin(hint) is Literal:
+        return _TYPES[type(get_args(hint)[0])]
+    return _TYPES[hint]
 
 
 def to_table(kind: type, rows: Sequence[Any]) -> pa.Table:

@@ -1,23 +1,22 @@
 """The filters of the pages, which are also the API's query parameters."""
 
-from typing import Annotated, Literal, Self, get_args
+from dataclasses import Field as DataclassField
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 
-from macbench_aggregator.ranking.derive import SCORE, Series
-from macbench_shared.analysis.comparable import is_suite_release
+from macbench_aggregator.ranking.series import SCORE, Series
 from macbench_shared.catalogue.backends import BACKENDS, DEFAULT_BACKEND
-from macbench_shared.catalogue.case import MAX_BATCH_SIZE, MAX_SEQUENCE_LENGTH, Backend, Profile
+from macbench_shared.catalogue.case import PARAMETERS, Backend, Profile
 from macbench_shared.catalogue.hardware import family_of
-from macbench_shared.catalogue.language import DEFAULT_PRECISIONS
-from macbench_shared.catalogue.settings import Precision
-from macbench_shared.catalogue.workloads import LANGUAGE, WORKLOADS
+from macbench_shared.catalogue.workloads import WORKLOADS
 
 MEASURES = (SCORE, *WORKLOADS)
 PROFILES = get_args(Profile)
 MAX_MEMORY_GB = 10**6
-# What a workload has on that device when nobody asks for anything else.
-Usual = Literal["usual"]
+# As a parameter's filter: the value that each hardware gets when nobody asks for another.
+USUAL = "usual"
+_LIMITS = ("ge", "le", "pattern")
 
 
 def _known(workload: str) -> str:
@@ -30,8 +29,37 @@ Measure = Annotated[str, AfterValidator(_known), Field(json_schema_extra={"enum"
 Text = Annotated[str, Field(max_length=200)]
 
 
-class Filters(BaseModel):
-    """A filter that is left out lets everything through."""
+def _filter_for(parameter: DataclassField[Any]) -> Any:
+    """The type and default of a parameter's filter: a value of the parameter, or `usual`."""
+    about = parameter.metadata
+    limits = Field(**{name: about[name] for name in _LIMITS if name in about})
+    value: Any = Annotated[get_args(parameter.type)[0], limits]
+    described = Field(None, title=about["title"], description=f"{about['description']}; or usual")
+    return value | Literal["usual"] | None, described
+
+
+if TYPE_CHECKING:
+
+    class _ParameterFilters(BaseModel):
+        """Those that other code reads by name."""
+
+        batch_size: Any = None
+        sequence_length: Any = None
+        precision: Any = None
+
+else:
+    _ParameterFilters = create_model(
+        "_ParameterFilters", **{name: _filter_for(field) for name, field in PARAMETERS.items()}
+    )
+
+
+def ranks_best_batch(workload: str | None) -> bool:
+    """Whether a hardware's row for this workload is that of its fastest batch."""
+    return workload in WORKLOADS and WORKLOADS[workload].unit == "tokens/s"
+
+
+class Filters(_ParameterFilters):
+    """These, and one for each of `PARAMETERS`. One that is left out lets everything through."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -39,20 +67,16 @@ class Filters(BaseModel):
     device: Literal["cpu", "gpu"] | None = None
     backend: Backend | Literal["best"] | None = None
     profile: Profile | None = None
-    batch_size: Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)] | None = None
     framework: Annotated[Text, Field(description="suite, all, or one row's framework")] = "suite"
     vendor: Text | None = None
     generation: Text | None = None
     tier: Text | None = None
     memory_gb: Annotated[int, Field(ge=1, le=MAX_MEMORY_GB)] | None = None
-    sequence_length: Annotated[int, Field(ge=1, le=MAX_SEQUENCE_LENGTH)] | Usual | None = None
-    precision: Precision | Usual | None = None
 
     def admits(self, series: Series) -> bool:
-        spec = LANGUAGE.get(series.workload)
-        usual_precision = DEFAULT_PRECISIONS[series.device] if spec else None
+        """What depends on the other series, such as the best back end, is left to `chosen`."""
         if self.framework == "suite":
-            release = is_suite_release(series.backend, series.framework)
+            release = series.is_suite_release
         else:
             release = self.framework in ("all", series.framework)
         return (
@@ -60,11 +84,15 @@ class Filters(BaseModel):
             and self.device in (None, series.device)
             and self.backend in (None, "best", series.backend)
             and self.profile in (None, series.profile)
-            and self.batch_size in (None, series.batch_size)
-            and _agrees(self.sequence_length, series.sequence_length, spec and spec.sequence_length)
-            and _agrees(self.precision, series.precision, usual_precision)
+            and all(self._admits_parameter(name, series) for name in PARAMETERS)
             and self.admits_chip(series.chip)
         )
+
+    def _admits_parameter(self, name: str, series: Series) -> bool:
+        wanted = getattr(self, name)
+        if wanted != USUAL:
+            return wanted is None or wanted == getattr(series, Series.PARAMETER_COLUMNS[name])
+        return series.is_usual(name) or (name == "batch_size" and ranks_best_batch(series.workload))
 
     def admits_chip(self, chip: str) -> bool:
         wanted = (self.vendor, self.generation, self.tier)
@@ -81,27 +109,28 @@ class Filters(BaseModel):
         """One kind of measurement, for views that set hardware side by side."""
         name = workload or self.workload or SCORE
         spec = WORKLOADS.get(name)
-        elsewhere = spec and spec.suite not in BACKENDS[DEFAULT_BACKEND].libraries
+        needs_other_backend = spec and spec.suite not in BACKENDS[DEFAULT_BACKEND].libraries
+        parameters: dict[str, object] = {
+            each: USUAL for each in PARAMETERS if getattr(self, each) is None
+        }
+        if spec is None:
+            parameters["batch_size"] = None
+        elif self.batch_size in (None, USUAL) and not ranks_best_batch(name):
+            parameters["batch_size"] = spec.batch_size
         return self.but(
             workload=name,
-            backend=self.backend or ("best" if elsewhere else DEFAULT_BACKEND),
+            backend=self.backend or ("best" if needs_other_backend else DEFAULT_BACKEND),
             profile=self.profile or "standard",
-            batch_size=spec and (self.batch_size or spec.batch_size),
-            sequence_length=self.sequence_length or "usual",
-            precision=self.precision or "usual",
+            **parameters,
         )
 
     def applied_to(self, workload: str) -> Self:
-        """Pinned; a batch, length or precision that was chosen holds for its own workload alone."""
+        """Pinned to a workload. Parameters that were chosen for another workload are dropped."""
         return (self if workload == self.workload else self.for_any_workload()).pinned(workload)
 
     def for_any_workload(self) -> Self:
         """Without the choices that belong to one workload."""
-        return self.but(workload=None, batch_size=None, sequence_length=None, precision=None)
+        return self.but(workload=None, **dict.fromkeys(PARAMETERS))
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
-
-
-def _agrees(wanted: object, found: object, usual: object) -> bool:
-    return found == usual if wanted == "usual" else wanted in (None, found)

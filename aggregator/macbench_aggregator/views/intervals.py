@@ -3,8 +3,8 @@
 import math
 
 from macbench_aggregator.ranking.medians import Figures
-from macbench_aggregator.views.leaderboard import MIN_MACHINES
-from macbench_shared.analysis.statistics import CONFIDENCE
+from macbench_aggregator.views.selection import MIN_MACHINES
+from macbench_shared.analysis.statistics import CONFIDENCE, welch_half_width
 
 # One or two machines cannot show how much their kind varies, so it is assumed, and generously.
 ASSUMED_SPREAD = 0.1
@@ -14,20 +14,17 @@ LEAST_SPREAD = 0.02
 _QUARTILES_APART = 1.349
 
 
-def reach(first: Figures, second: Figures) -> float:
+def half_width(first: Figures, second: Figures) -> float:
     """Half the 95% interval of the ratio's logarithm: Welch's t, with the variances of medians."""
-    from scipy.special import stdtrit
+    return welch_half_width([_variance(first), _variance(second)], CONFIDENCE)
 
-    sides = [_variance(first), _variance(second)]
-    total = sum(variance for variance, _ in sides)
-    doubt = sum(variance**2 / freedom for variance, freedom in sides)
-    freedom = total**2 / doubt if doubt else math.inf
-    return float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(total)
+
+reach = half_width
 
 
 def _variance(figures: Figures) -> tuple[float, float]:
     """Of the median's logarithm, with its degrees of freedom."""
-    count, spread = figures.senders, figures.spread or 0
+    count, spread = figures.contributors, figures.spread or 0
     if count < MIN_MACHINES:
         return max(spread, ASSUMED_SPREAD) ** 2 / count, math.inf
     # Where machines fall into two camps, the median is looser than their deviation suggests.

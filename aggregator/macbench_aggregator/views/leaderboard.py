@@ -1,28 +1,33 @@
 """The standings: hardware ranked only against results of the same kind."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 
-from macbench_aggregator.ranking.derive import SCORE
 from macbench_aggregator.ranking.medians import Failure, Figures
+from macbench_aggregator.ranking.parameters import COLUMNS, ParameterColumns
+from macbench_aggregator.ranking.series import SCORE, Series
 from macbench_aggregator.views import wording
-from macbench_aggregator.views.filters import MEASURES, Filters
+from macbench_aggregator.views.filters import Filters, ranks_best_batch
+from macbench_aggregator.views.selection import MIN_MACHINES as MIN_MACHINES
+from macbench_aggregator.views.selection import Source as Source
+from macbench_aggregator.views.selection import best_batches, work_of
+from macbench_aggregator.views.selection import chosen as chosen
+from macbench_shared.catalogue.case import PARAMETERS, Parameters
 from macbench_shared.catalogue.failures import MEMORY_FAILURES
 from macbench_shared.catalogue.hardware import family_of
+from macbench_shared.catalogue.target import Target
+from macbench_shared.catalogue.workloads import WORKLOADS
 
-# With fewer machines, one odd machine decides the median.
-MIN_MACHINES = 3
 # A note names this many kinds of failure, the commonest first, however many were reported.
 MAX_NOTED = 8
-NEW = "new: one sender so far"
-
-# A workload's figures, perhaps for one size of memory, and for the hardware named or else all.
-Source = Callable[[str, int | None, tuple[str, ...]], list[Figures]]
+NEW = "unconfirmed hardware"
+OTHER_RELEASE = "not ranked: other software than the suite's"
+OTHER_BATCH = "not ranked: another batch stands for this hardware"
 
 
 @dataclass(frozen=True)
-class Standing(wording.Named):
+class Standing(wording.Named, ParameterColumns):
     workload: str
     device: str
     backend: str
@@ -53,8 +58,19 @@ class Standing(wording.Named):
     case_precision: str | None
     peak_memory_gb: float | None
     established: bool
+    # The title of the table in which it stands. Ranks are counted within one.
+    board: str = ""
+    # Why it has a figure but no rank.
+    unranked: str | None = None
+    # The format of the frozen weights, for QLoRA.
+    quantisation: str | None = None
 
-    CONTEXT = ("workload", "device", "profile", "batch_size", "sequence_length", "precision")
+    # `precision` is what ran, and says more than the precision that was asked for.
+    CONTEXT = (
+        *("workload", "device", "profile"),
+        *(column for column in COLUMNS.values() if column != "case_precision"),
+        *("precision", "quantisation"),
+    )
     SHOWN = ("rank", "hardware", "speed", "quartiles", "machines", "software", "remark")
 
     @property
@@ -69,45 +85,62 @@ class Standing(wording.Named):
     @property
     def remark(self) -> str:
         provisional = "provisional" if self.provisional and self.speed else None
-        return "; ".join(filter(None, [provisional if self.established else NEW, self.note]))
+        doubt = provisional if self.established else NEW
+        return "; ".join(filter(None, [self.unranked or doubt, self.note]))
 
+    @property
+    def setup(self) -> str:
+        """What a reader would not assume about this row, such as `batch 8, float16, NF4`."""
+        if not (workload := WORKLOADS.get(self.workload)):
+            return ""
+        assumed = workload.usual(Target(vendor="nvidia" if self.device == "gpu" else None))
+        if ranks_best_batch(self.workload):
+            assumed = replace(assumed, batch_size=None)
+        return ", ".join(filter(None, [self.parameters.label(assumed).strip(), self.quantisation]))
 
-def chosen(source: Source, filters: Filters, among: Collection[str] = ()) -> list[Figures]:
-    """The figures that pass, fastest first; with `best`, each hardware's fastest back end alone.
-
-    Hardware that rests on one sender's word comes after the rest, so that it displaces nothing.
-    """
-    found = [
-        _unless_outvoted(figures)
-        for workload in ([filters.workload] if filters.workload else MEASURES)
-        for figures in source(workload, filters.memory_gb, tuple(among))
-        if filters.admits(figures.series)
-    ]
-    found.sort(
-        key=lambda f: (not f.established, -(f.median or 0), f.series.hardware, f.series.framework)
-    )
-    if filters.backend != "best":
-        return found
-    best: dict[object, str] = {}
-    return [
-        figures
-        for figures in found
-        if best.setdefault((_kind(figures), figures.series.hardware), figures.series.backend)
-        == figures.series.backend
-    ]
+    @property
+    def label(self) -> str:
+        return " · ".join(filter(None, [super().label, self.setup]))
 
 
 def standings(source: Source, filters: Filters, among: Collection[str] = ()) -> list[Standing]:
-    contests = defaultdict(list)
+    boards = defaultdict(list)
     for figures in chosen(source, filters, among):
         series = figures.series
-        software = ("", "") if filters.backend == "best" else (series.backend, series.framework)
-        contests[*_kind(figures), *software].append(figures)
-    return [
-        _standing(figures, rank)
-        for contest in sorted(contests)
-        for rank, figures in enumerate(_in_rank_order(contests[contest]), 1)
-    ]
+        backend = "" if filters.backend == "best" else series.backend
+        # Under `suite`, other releases stand unranked beside it. Otherwise each has its own board.
+        release = series.framework if backend and filters.framework != "suite" else ""
+        boards[work_of(series, filters), backend, release].append(figures)
+    return [row for key in sorted(boards) for row in _board(boards[key], filters)]
+
+
+def _board(found: list[Figures], filters: Filters) -> Iterator[Standing]:
+    """Ranked rows come first, then other figures, then hardware that has only failures."""
+    best = {figures.series.series for figures in best_batches(found)}
+
+    def why_unranked(figures: Figures) -> str | None:
+        if filters.framework == "suite" and not figures.series.is_suite_release:
+            return OTHER_RELEASE
+        return None if figures.series.series in best else OTHER_BATCH
+
+    ordered = sorted(_in_rank_order(found), key=lambda f: (not f.machines, bool(why_unranked(f))))
+    title = _title(ordered, filters)
+    for rank, figures in enumerate(ordered, 1):
+        yield _standing(figures, rank, title, why_unranked(figures) if figures.machines else None)
+
+
+def _title(found: list[Figures], filters: Filters) -> str:
+    """Such as `vgg16 on gpu, batch 16, standard, Keras 3.16 on tensorflow 2.19`."""
+    series, every = found[0].series, [figures.series.parameters for figures in found]
+    values = {name: {getattr(parameters, name) for parameters in every} for name in PARAMETERS}
+    shared = Parameters(**{name: each.pop() for name, each in values.items() if len(each) == 1})
+    workload = WORKLOADS.get(series.workload)
+    parameters = workload.label(shared) if workload else ""
+    if workload and shared.batch_size is None:
+        parameters = f"best batch{parameters}"
+    software = "best back end" if filters.backend == "best" else series.framework
+    parts = (f"{series.workload} on {series.device}", parameters, series.profile, software)
+    return ", ".join(filter(None, parts))
 
 
 def status_of(figures: Figures) -> str:
@@ -118,9 +151,9 @@ def note_of(figures: Figures) -> str | None:
     """What went wrong on other machines with this hardware."""
     # Beside a figure, the results that did not count are only noise.
     failures = [f for f in figures.failures if not (figures.machines and f.excluded)]
-    # Where several senders agree, what one alone says is left out.
-    if any(failure.senders >= MIN_MACHINES for failure in failures):
-        failures = [failure for failure in failures if failure.senders > 1]
+    # Where several contributors agree, what one alone says is left out.
+    if any(failure.contributors >= MIN_MACHINES for failure in failures):
+        failures = [failure for failure in failures if failure.contributors > 1]
     kinds: dict[str, list[Failure]] = defaultdict(list)
     for failure in failures:
         reason = f" ({failure.excluded})" if failure.excluded else ""
@@ -132,16 +165,6 @@ def note_of(figures: Figures) -> str | None:
     return "; ".join(parts) or None
 
 
-def _unless_outvoted(figures: Figures) -> Figures:
-    """One sender's speed does not stand where several, with no less memory, found no room."""
-    if figures.senders != 1:
-        return figures
-    (size,) = figures.ran
-    unfit = (failure for failure in figures.failures if failure.status in MEMORY_FAILURES)
-    against = sum(failure.senders for failure in unfit if (failure.memory_gb or 0) >= (size or 0))
-    return Figures(figures.series, figures.failures) if against >= MIN_MACHINES else figures
-
-
 def _sizes(failures: list[Failure]) -> str:
     sizes = sorted({f.memory_gb for f in failures if f.memory_gb and f.status in MEMORY_FAILURES})
     if len(sizes) > 1:
@@ -149,27 +172,29 @@ def _sizes(failures: list[Failure]) -> str:
     return f" with {sizes[0]} GB" if sizes else ""
 
 
-def _kind(figures: Figures) -> tuple[int, bool, str, int, int, str]:
-    """What two results must share to be ranked together, but for their software."""
-    series = figures.series
-    where = (MEASURES.index(series.workload), series.device != "gpu", series.profile)
-    return *where, series.batch_size or 0, series.sequence_length or 0, series.precision or ""
+def _in_rank_order(found: list[Figures]) -> list[Figures]:
+    """Unconfirmed hardware comes last, with one row from each contributor in turn.
 
-
-def _in_rank_order(contest: list[Figures]) -> list[Figures]:
-    """The senders of new hardware take turns, so that one's many inventions hide nobody's chip."""
+    Many chips that one contributor invented then cannot bury another's real one.
+    """
     turns: Counter[int | None] = Counter()
 
-    def place(figures: Figures) -> tuple[bool, int]:
+    def turn(figures: Figures) -> int:
         if figures.established:
-            return not figures.machines, 0
-        turns[figures.sole_sender] += 1
-        return not figures.machines, turns[figures.sole_sender]
+            return 0
+        turns[figures.sole_contributor] += 1
+        return turns[figures.sole_contributor]
 
-    return sorted(contest, key=place)
+    return sorted(found, key=turn)
 
 
-def _standing(figures: Figures, rank: int) -> Standing:
+def _quantisation(series: Series) -> str | None:
+    if series.parameters.training != "qlora":
+        return None
+    return {"torch": "NF4", "mlx": "4-bit affine"}.get(series.backend)
+
+
+def _standing(figures: Figures, rank: int, board: str, unranked: str | None) -> Standing:
     series, family = figures.series, family_of(figures.series.chip)
     is_score, unit = series.workload == SCORE, wording.unit_of(series.workload)
     return Standing(
@@ -177,9 +202,8 @@ def _standing(figures: Figures, rank: int) -> Standing:
         device=series.device,
         backend=series.backend,
         profile=series.profile,
-        batch_size=series.batch_size,
         framework=series.framework,
-        rank=rank if figures.machines else None,
+        rank=rank if figures.machines and not unranked else None,
         hardware=series.hardware,
         status=status_of(figures),
         samples_per_second=None if is_score else figures.median,
@@ -187,7 +211,7 @@ def _standing(figures: Figures, rank: int) -> Standing:
         lower_quartile=wording.in_unit(series, figures.lower_quartile),
         upper_quartile=wording.in_unit(series, figures.upper_quartile),
         machines=figures.machines,
-        provisional=figures.senders < MIN_MACHINES,
+        provisional=figures.contributors < MIN_MACHINES,
         precision=figures.precision,
         watts=figures.watts,
         gpu_speedup=figures.gpu_speedup,
@@ -199,8 +223,10 @@ def _standing(figures: Figures, rank: int) -> Standing:
         note=note_of(figures),
         tokens_per_second=wording.in_unit(series, figures.median) if unit == "tokens/s" else None,
         unit=unit,
-        sequence_length=series.sequence_length,
-        case_precision=series.precision,
         peak_memory_gb=figures.peak_memory_bytes and figures.peak_memory_bytes / 2**30,
         established=figures.established,
+        board=board,
+        unranked=unranked,
+        quantisation=_quantisation(series),
+        **Standing.columns_of(series.parameters),
     )

@@ -1,26 +1,22 @@
 """Every result that counts as published, for those who want their own statistics."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Annotated
 
 import pyarrow as pa
 from pydantic import Field
 
-from macbench_aggregator.ranking.derive import SCORE, Series
+from macbench_aggregator.ranking.parameters import ParameterColumns
+from macbench_aggregator.ranking.series import SCORE, Series
 from macbench_aggregator.store.database import Cursor, Store, rows_of
 from macbench_aggregator.views.filters import Filters, Text
-from macbench_shared.catalogue.workloads import SCORED, WORKLOADS
+from macbench_shared.catalogue.workloads import SCORED
 
 # Rows in memory at once, give or take one report's.
 BATCH_ROWS = 5000
 MAX_OFFSET = 10**12
-COLUMNS = """
-id AS report_id, public_key, received_at, results.workload, device, backend, profile, batch_size,
-framework, hardware, memory_gb, status, excluded, speed AS samples_per_second, watts, gpu_speedup,
-sequence_length, precision, speed * sequence_length AS tokens_per_second, peak_memory_bytes
-"""
 SOURCE = """
 FROM results JOIN series USING (series) JOIN reports ON report = number
 WHERE visible AND place IS NOT NULL
@@ -31,14 +27,10 @@ WITH sizes AS (SELECT report, count(*) AS size FROM results WHERE visible AND {_
 batched AS (SELECT *, sum(size) OVER (ORDER BY report) // $2 AS batch FROM sizes)
 SELECT min(report), max(report), sum(size) FROM batched GROUP BY batch ORDER BY batch
 """
-_ROWS = f"""
-SELECT {COLUMNS} {SOURCE} AND {_WANTED} AND report BETWEEN $2 AND $3 AND number BETWEEN $2 AND $3
-ORDER BY report, place
-"""
 
 
 @dataclass(frozen=True)
-class PublishedResult:
+class PublishedResult(ParameterColumns, precision="precision"):
     """What `COLUMNS` gives."""
 
     report_id: str
@@ -63,6 +55,22 @@ class PublishedResult:
     peak_memory_bytes: int | None
 
 
+_EXPRESSIONS = {
+    "report_id": "id",
+    "workload": "results.workload",
+    "samples_per_second": "speed",
+    "tokens_per_second": "speed * sequence_length",
+}
+COLUMNS = ", ".join(
+    f"{_EXPRESSIONS.get(field.name, field.name)} AS {field.name}"
+    for field in fields(PublishedResult)
+)
+_ROWS = f"""
+SELECT {COLUMNS} {SOURCE} AND {_WANTED} AND report BETWEEN $2 AND $3 AND number BETWEEN $2 AND $3
+ORDER BY report, place
+"""
+
+
 class ResultFilters(Filters):
     """The leaderboard's filters. The workload `score` gives the results that scores are made of."""
 
@@ -75,12 +83,11 @@ class ResultFilters(Filters):
 
     def wants(self, series: Series) -> bool:
         if self.workload == SCORE:
-            spec = WORKLOADS[series.workload] if series.workload in SCORED else None
-            right = spec and series.batch_size == spec.batch_size and not series.precision
+            right = series.workload in SCORED and not series.unusual
         else:
             right = self.workload in (None, series.workload)
         named = not self.hardware or series.hardware in self.hardware
-        return bool(right and named and self.admits(series))
+        return right and named and self.admits(series)
 
 
 def batches(store: Store, filters: ResultFilters | None = None) -> Iterator[pa.RecordBatch]:
