@@ -11,6 +11,8 @@ MAX_CONFIG_BYTES = 1_000_000
 # Published configurations nest four or five deep.
 _MAX_DEPTH = 20
 _QUANTISATION_KEYS = ("quantization_config", "quantization")
+# Above any published size, and low enough that no cost overflows a float or takes long to add up.
+_MAX_SIZE, _MAX_BLOCKS = 10**8, 1000
 
 
 def read_json(text: str | bytes, name: str) -> dict[str, Any]:
@@ -59,3 +61,52 @@ def without_quantisation(config: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in config.items()
         if key not in _QUANTISATION_KEYS
     }
+
+
+def text_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The configuration of the text model, which a multimodal model nests inside its own."""
+    if not is_multimodal(config):
+        return dict(config)
+    kind = config["model_type"]
+    inherited = {"model_type": "mistral" if kind == "mistral3" else f"{kind}_text"}
+    if "tie_word_embeddings" in config:
+        inherited["tie_word_embeddings"] = config["tie_word_embeddings"]
+    return {**inherited, **config["text_config"]}
+
+
+class Sizes:
+    """A configuration's values, checked as they are read, over the defaults of its type."""
+
+    def __init__(self, config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+        self._values = {**defaults, **config}
+
+    def __getitem__(self, name: str) -> int:
+        return self.number(name)
+
+    def number(self, name: str, if_unset: int | None = None, least: int = 1) -> int:
+        value = if_unset if self._values.get(name) is None else self._values[name]
+        most = _MAX_BLOCKS if name in ("num_hidden_layers", "n_layer") else _MAX_SIZE
+        if type(value) is not int or not least <= value <= most:
+            raise UserError(f"config.json needs {name}, a whole number from {least} to {most:,}.")
+        return value
+
+    def count(self, name: str) -> int:
+        """A number that may be left out, and is then 0."""
+        return self.number(name, if_unset=0, least=0)
+
+    def flag(self, name: str) -> bool:
+        if not isinstance(value := self._values.get(name), bool | None):
+            raise UserError(f"config.json needs {name} to be true or false.")
+        return bool(value)
+
+    def items(self, name: str) -> list[Any]:
+        """A list, or the letters of a pattern, with one item for each block at most."""
+        value = self._values.get(name) or []
+        if not isinstance(value, list | str) or len(value) > _MAX_BLOCKS:
+            raise UserError(f"config.json needs {name} to list at most {_MAX_BLOCKS:,} blocks.")
+        return list(value)
+
+    def mapping(self, name: str) -> dict[str, Any] | None:
+        if not isinstance(value := self._values.get(name), dict | None):
+            raise UserError(f"config.json needs {name} to be an object.")
+        return value

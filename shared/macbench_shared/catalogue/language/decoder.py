@@ -1,0 +1,127 @@
+"""The shape of a language model, worked out from its config.json."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from macbench_shared.catalogue.language.blocks import Block, Linear
+from macbench_shared.catalogue.language.config import Sizes, text_config
+from macbench_shared.catalogue.language.families import FAMILIES, Family
+from macbench_shared.errors import UserError
+
+
+class NoFormula(UserError):
+    """The cost of training this type of model can only be measured."""
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """A causal language model. Of a multimodal model, only the text model."""
+
+    model_type: str
+    width: int
+    vocabulary: int
+    tied: bool
+    # Each different block, with how many of it there are.
+    blocks: tuple[tuple[Block, int], ...]
+    # What lies outside the blocks, beyond the token embedding and the head.
+    outside: Block
+    table_parameters: int
+    # Rows of a learnt table of positions, which no sequence can exceed. Rotary models have none.
+    positions: int | None = None
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Decoder":
+        """A model whose memory and arithmetic the formula knows, or else `NoFormula`."""
+        decoder = cls.counted(config)
+        if decoder.is_recurrent:
+            raise NoFormula(
+                f"A model of type {decoder.model_type} has recurrent layers, whose memory "
+                "depends on the library's kernels, so no formula can be trusted for it."
+            )
+        return decoder
+
+    @classmethod
+    def counted(cls, config: Mapping[str, Any]) -> "Decoder":
+        """Any model whose parameters can be counted, even if its cost is not known."""
+        config = text_config(config)
+        kind = str(config["model_type"])
+        if (family := FAMILIES.get(kind)) is None:
+            raise NoFormula(f"There is no formula for a model of type {kind[:40]!r}.")
+        renamed = {name: config[alias] for alias, name in family.aliases.items() if alias in config}
+        sizes = Sizes(config | renamed, family.defaults)
+        layout = family.layout(sizes)
+        width = sizes["n_embd" if kind == "gpt2" else "hidden_size"]
+        return cls(
+            kind,
+            width,
+            sizes["vocab_size"],
+            sizes.flag("tie_word_embeddings"),
+            tuple(Counter(layout.blocks).items()),
+            layout.outside + Block(other_parameters=width),
+            layout.table_parameters,
+            sizes["n_positions"] if kind == "gpt2" else None,
+        )
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.model_type]
+
+    @property
+    def layers(self) -> int:
+        return sum(count for _, count in self.blocks)
+
+    @property
+    def head_weights(self) -> int:
+        return self.vocabulary * self.width
+
+    @property
+    def embedding_parameters(self) -> int:
+        """Of every table that is looked up, and of the head."""
+        return self.head_weights * (1 if self.tied else 2) + self.table_parameters
+
+    @cached_property
+    def parameters(self) -> int:
+        """As transformers counts them, without adapters."""
+        in_blocks = sum(count * block.parameters for block, count in self.blocks)
+        return self.embedding_parameters + in_blocks + self.outside.parameters
+
+    @property
+    def active_parameters(self) -> int:
+        """Without the experts that a token does not pass through."""
+        idle = (n * (linear.weights - linear.macs_per_token) for linear, n in self.linears())
+        return self.parameters - sum(idle)
+
+    @property
+    def has_experts(self) -> bool:
+        return any(linear.part == "experts" for linear, _ in self.linears())
+
+    @property
+    def is_recurrent(self) -> bool:
+        return any(linear.part == "recurrence" for linear, _ in self.linears())
+
+    def linears(self) -> Iterator[tuple[Linear, int]]:
+        """Every matrix but the head, with how often it occurs."""
+        for block, count in (*self.blocks, (self.outside, 1)):
+            for linear in block.linears:
+                yield linear, count
+
+
+def least_parameters(config: Mapping[str, Any]) -> int:
+    """A floor for a type that cannot be counted, from the sizes that most types name alike.
+
+    It has the embedding, and in each block only two matrices of the feed-forward layer or of each
+    expert. Experts are taken to be in half of the blocks. It is 0 if the sizes have other names.
+    """
+    sizes = Sizes({k: v for k, v in text_config(config).items() if type(v) is int and v > 0}, {})
+
+    def first(*names: str) -> int:
+        return next(filter(None, map(sizes.count, names)), 0)
+
+    width, layers = first("hidden_size", "n_embd", "d_model"), first("num_hidden_layers", "n_layer")
+    inner = first("intermediate_size", "ffn_dim", "n_inner") or width
+    if experts := first("num_experts", "num_local_experts", "n_routed_experts"):
+        inner = experts * (first("moe_intermediate_size") or inner) // 2
+    return width * (first("vocab_size") + layers * 2 * inner)
