@@ -11,6 +11,8 @@ from macbench_shared.catalogue.failures import Failure
 from macbench_shared.catalogue.settings import Settings
 
 _NOT_NEGATIVE = {"ge": 0}
+# Where a user's examples lie: along an axis of each array, or as the items of lists.
+Batching = Literal["first_axis", "lists", "second_axis"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,12 @@ class Identified(Event):
     import_error: str | None = None
     # The user's own files that were imported to make the model.
     source_files: tuple[str, ...] = ()
+    # How many examples the function returned. None if it returned none.
+    examples: int | None = None
+    # How they make a batch. None if that could not be shown, so that they can only be used whole.
+    batching: Batching | None = "first_axis"
+    # The length of the first input's first axis, which a user may declare to be the batch size.
+    first_axis: int | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,8 @@ class Built(Event):
     parameters: int
     startup_seconds: float
     trained_parameters: int | None = None
+    # Only of a user's own model.
+    input_shapes: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(frozen=True)

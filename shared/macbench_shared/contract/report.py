@@ -19,6 +19,7 @@ SCHEMA_VERSION = 3
 MAX_RESULTS = 256
 MAX_TRIALS = 500
 MAX_CANDIDATES = 16
+MAX_SHAPES, MAX_AXES = 16, 32
 
 Status = Literal["ok"] | Failure
 Kind = Literal["suite", "sweep"]
@@ -29,6 +30,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 # A number of steps, and the seconds that they took together.
 Sample = tuple[Count, Annotated[float, Field(ge=1e-6, le=1e8)]]
 Samples = Annotated[tuple[Sample, ...], Field(max_length=MAX_SAMPLES, fail_fast=True)]
+Total = Annotated[int, Field(ge=1, le=10**15)]
+Shape = Annotated[
+    tuple[Annotated[int, Field(ge=0, le=10**12)], ...], Field(max_length=MAX_AXES, fail_fast=True)
+]
 
 
 class Conditions(Record):
@@ -49,6 +54,33 @@ class Conditions(Record):
     watts: Annotated[float, Field(gt=0, le=1e5)] | None = None
 
 
+class Work(Record):
+    """What a watched script did during one timed sample. None was not observed."""
+
+    samples: Total | None = None
+    # Without padding, and with it.
+    tokens: Total | None = None
+    padded_tokens: Total | None = None
+    # A part of the sample's seconds.
+    data_wait_seconds: Seconds | None = None
+    # Evaluation, saving and other pauses, which the sample's seconds leave out.
+    outside_seconds: Seconds = 0
+
+
+class Watched(Record):
+    """What `watch` saw of a user's training loop. It holds nothing of the command."""
+
+    loop: Literal["pytorch", "trainer", "mlx-lm", "keras"]
+    # Without a loader to time, the wait for data is all the time between two batches.
+    has_loader: bool = True
+    # The worker processes of a PyTorch DataLoader.
+    loader_workers: Annotated[int, Field(ge=0, le=10**6)] | None = None
+    steps_taken: Total
+    # The steps of the whole run, and of one epoch, where the script knows them.
+    planned_steps: Total | None = None
+    epoch_steps: Total | None = None
+
+
 class Trial(Record):
     duration_seconds: Seconds
     startup_seconds: Seconds | None = None
@@ -56,6 +88,8 @@ class Trial(Record):
     first_step_seconds: Seconds | None = None
     warmup: Samples = ()
     samples: Samples = ()
+    # For a watched script, one entry for each of `samples`.
+    work: Annotated[tuple[Work, ...], Field(max_length=MAX_SAMPLES, fail_fast=True)] = ()
     # Only schema 1 and 2 have it. It is the last of `losses`.
     loss: float | None = None
     # The course of the loss, evenly spaced from the first step to the last.
@@ -101,6 +135,9 @@ class Result(Record):
     # How many of them the optimiser updates, which for LoRA is a small share.
     trained_parameters: Annotated[int, Field(ge=0, le=10**13)] | None = None
     estimated_memory_bytes: Bytes | None = None
+    # Of the arrays that a user's own model was given, in the order of its arguments.
+    input_shapes: Annotated[tuple[Shape, ...], Field(max_length=MAX_SHAPES, fail_fast=True)] = ()
+    watched: Watched | None = None
     trials: Annotated[tuple[Trial, ...], Field(max_length=MAX_TRIALS, fail_fast=True)] = ()
 
     @model_validator(mode="after")
@@ -109,6 +146,11 @@ class Result(Record):
             self.trials and all(len(trial.samples) >= MIN_SAMPLES for trial in self.trials)
         ):
             raise ValueError(f"an ok result needs trials of at least {MIN_SAMPLES} samples each")
+        if self.watched and not self.case.is_private:
+            raise ValueError("only a user's own workload can be watched")
+        for trial in self.trials:
+            if len(trial.work) != (len(trial.samples) if self.watched else 0):
+                raise ValueError("work goes with each sample of a watched script, and only there")
         return self
 
 
