@@ -50,7 +50,7 @@ def joined(picked: NDArray[Any], mean_square: Any) -> NDArray[Any]:
 
 
 def reference(job: Job) -> Sketches:
-    shipped = resources.files(__package__) / "references" / f"{job.workload}.npz"
+    shipped = resources.files(__package__) / "references" / job.shipped_reference
     with (Path(job.reference_file) if job.reference_file else shipped).open("rb") as file:
         return dict(np.load(file))
 
@@ -67,7 +67,7 @@ def check(subject: Subject, expected: Sketches, job: Job) -> Check:
     errors = {kind: errors_in(seen.sketches, expected, kind) for kind in limits}
     errors["update"] += map(update_error, seen.updates)
     worst = {kind: float(np.max(found)) for kind, found in errors.items() if found}
-    within = all(error <= limits[kind] for kind, error in worst.items())
+    within = all(math.isfinite(error) and error <= limits[kind] for kind, error in worst.items())
     finite = {kind: error for kind, error in worst.items() if math.isfinite(error)}
     return Check(
         passed=within and seen.dropout_varies is not False,
@@ -117,9 +117,12 @@ def update_error(update: Update) -> float:
         else:
             first = rule.betas[0] * first + (1 - rule.betas[0]) * gradient
             second = rule.betas[1] * second + (1 - rule.betas[1]) * gradient**2
-            correction = math.sqrt(1 - rule.betas[1] ** step)
+            first_bias, second_bias = (
+                beta**step if rule.bias_correction else 0 for beta in rule.betas
+            )
+            correction = math.sqrt(1 - second_bias)
             epsilon = rule.epsilon if rule.early_epsilon else rule.epsilon * correction
-            direction = first / (1 - rule.betas[0] ** step) * correction / (second**0.5 + epsilon)
+            direction = first / (1 - first_bias) * correction / (second**0.5 + epsilon)
         weights = weights - rule.learning_rate * (direction + rule.weight_decay * weights)
     # A small update of a large weight is partly lost in rounding, once or twice a step.
     rounding = 2 * len(update.gradients) * np.spacing(np.abs(update.before))

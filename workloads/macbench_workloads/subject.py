@@ -26,6 +26,8 @@ class Rule:
     early_epsilon: bool = False
     # Decoupled from the gradient, as in AdamW.
     weight_decay: float = 0
+    # MLX's Adam leaves the bias of its moments uncorrected unless it is asked.
+    bias_correction: bool = True
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Placement:
 
 class Subject(Protocol):
     parameters: int
+    # Fewer than `parameters` where some weights are frozen, or None if it is not known.
+    trained_parameters: int | None
     # A remedy for wrong arithmetic that `Job.workaround` turns on.
     workaround: str | None
 

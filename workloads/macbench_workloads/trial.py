@@ -31,7 +31,7 @@ def build_and_check(job: Job, agent: EventWriter, started: float) -> Subject:
     build = frameworks.load(job).build
     subject: Subject = build(job)
     built, notes = time.perf_counter(), []
-    agent.send(events.Built(subject.parameters, built - started))
+    agent.send(events.Built(subject.parameters, built - started, subject.trained_parameters))
     expected = checks.reference(job) if job.check else {}
     if "note" in expected:
         notes.append(str(expected["note"]))

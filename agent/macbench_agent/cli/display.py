@@ -14,6 +14,7 @@ from macbench_shared.analysis.narrative import case_name, device_name, machine_l
 from macbench_shared.analysis.score import scores as scores_of
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.workloads import SCORED, workload_of
+from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
 from macbench_shared.contract.envelope import Signed
 from macbench_shared.contract.events import EpochFinished
 from macbench_shared.contract.machine import GIB
@@ -61,6 +62,9 @@ def describe(report: Report) -> Iterator[RenderableType]:
 def _row(report: Report, result: Result) -> dict[str, Any]:
     speed, flags = summary.speed(result), result_flags(report.machine, result)
     return asdict(result.case) | {
+        "quantisation": workload_of(result.case).quantisation(result.case.backend, result.case),
+        "parameters": result.parameters,
+        "trained_parameters": result.trained_parameters,
         "status": result.status,
         "detail": result.detail,
         "samples_per_second": speed and speed.value,

@@ -12,6 +12,7 @@ from macbench_agent.measure.request import (
     Request,
     Sweep,
     parse_batch_sizes,
+    parse_recipe,
     parse_time_limit,
 )
 from macbench_shared import terminal
@@ -38,6 +39,11 @@ def _suite_command(name: str, help: str, publish: bool) -> Callable[..., None]:
         batch_size: options.BatchSizes = None,
         sequence_length: options.SequenceLength = None,
         precision: options.Precision = None,
+        training: options.Training = None,
+        rank: options.Rank = None,
+        lora_targets: options.LoraTargets = None,
+        checkpointing: options.Checkpointing = "auto",
+        accumulate: options.Accumulate = None,
         profile: options.Profile = None,
         backend: options.Backend = None,
         python: options.Python = None,
@@ -61,13 +67,16 @@ def _suite_command(name: str, help: str, publish: bool) -> Callable[..., None]:
         from macbench_agent.cli.ending import measure_and_show
         from macbench_agent.reports import settings
 
+        recipe = parse_recipe(training, rank, lora_targets, checkpointing, accumulate)
         request = Request(
             workloads=workload or (),
             suite=suite,
             quick=quick,
             model=model,
             batch_sizes=parse_batch_sizes(batch_size),
-            parameters=Parameters(sequence_length=sequence_length, precision=precision),
+            parameters=Parameters(
+                sequence_length=sequence_length, precision=precision, **vars(recipe)
+            ),
             custom=Custom(image_size, classes, learning_rate),
             device=device,
             backend=backend,
@@ -118,6 +127,11 @@ def sweep(
     ] = "batch-size",
     sequence_length: options.SequenceLength = None,
     precision: options.Precision = None,
+    training: options.Training = None,
+    rank: options.Rank = None,
+    lora_targets: options.LoraTargets = None,
+    checkpointing: options.Checkpointing = "auto",
+    accumulate: options.Accumulate = None,
     profile: options.Profile = None,
     backend: options.Backend = None,
     python: options.Python = None,
@@ -135,12 +149,13 @@ def sweep(
     from macbench_agent.cli.ending import measure_and_show
     from macbench_agent.reports import settings
 
+    recipe = parse_recipe(training, rank, lora_targets, checkpointing, accumulate)
     request = Request(
         sweep=Sweep("batch_size" if vary == "batch-size" else "sequence_length", max_batch_size),
         workloads=[workload] if workload else (),
         model=model,
         batch_sizes=parse_batch_sizes(batch_size),
-        parameters=Parameters(sequence_length=sequence_length, precision=precision),
+        parameters=Parameters(sequence_length=sequence_length, precision=precision, **vars(recipe)),
         device=device,
         backend=backend,
         profile=profile,

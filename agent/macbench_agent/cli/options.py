@@ -33,7 +33,7 @@ Output = Annotated[
 Quick = Annotated[bool, flag("--quick", "Only a suite's first two workloads.")]
 Suite = Annotated[
     Literal["classic", "language", "all"] | None,
-    flag("--suite", "Nine Keras models (the default), five language models, or all."),
+    flag("--suite", "Nine Keras models (the default), seven language models, or all."),
 ]
 Workloads = Annotated[
     list[str] | None,
@@ -59,7 +59,45 @@ SequenceLength = Annotated[
 ]
 Precision = Annotated[
     Literal["float32", "bfloat16", "float16"] | None,
-    flag("--precision", "Default: bfloat16 for a language model on a GPU, otherwise float32."),
+    flag(
+        "--precision",
+        "Default: float32. A language model on a GPU gets bfloat16, or float16 on older GPUs.",
+    ),
+]
+Training = Annotated[
+    case.Training | None,
+    flag("--training", "How to fine-tune a language model. Default: the workload's way, or lora."),
+]
+Rank = Annotated[
+    int | None,
+    flag(
+        "--rank", "The rank of LoRA's adapters. Default: 8.", min=1, max=case.MAX_RANK, metavar="N"
+    ),
+]
+LoraTargets = Annotated[
+    str | None,
+    flag(
+        "--lora-targets",
+        "Which layers get adapters: all (the default), attention, or names like q_proj,v_proj.",
+        metavar="LAYERS",
+    ),
+]
+Checkpointing = Annotated[
+    Literal["auto", "on", "off"],
+    flag(
+        "--checkpointing",
+        "Gradient checkpointing saves memory and costs time. auto uses it where it is needed.",
+    ),
+]
+Accumulate = Annotated[
+    int | None,
+    flag(
+        "--accumulate",
+        "Add up the gradients of this many batches before each update.",
+        min=1,
+        max=case.MAX_ACCUMULATE,
+        metavar="N",
+    ),
 ]
 Repeat = Annotated[
     int | None,

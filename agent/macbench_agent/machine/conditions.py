@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
+from statistics import fmean
 from typing import NamedTuple, TypeVar, get_args
 
 import psutil
@@ -21,6 +22,8 @@ QUIET_MOMENT_SECONDS = 1.0
 # A shorter window holds too few clock ticks for a share or a mean.
 MIN_WINDOW_SECONDS = 0.4
 # Above what any one card or chip draws, so a sensor that says so is wrong.
+# One look at the GPU may fall between two steps, so its load is the mean of several.
+MOST_GPU_LOOKS = 4
 MAX_WATTS = 5000
 
 
@@ -44,8 +47,8 @@ class _CpuReading(NamedTuple):
 
 
 class Monitor:
-    """Follows one worker. It starts no command while the worker is being timed, but for one look
-    at a Mac's GPU load."""
+    """Follows one worker. It starts no command while the worker is being timed, but for a few
+    looks at a Mac's GPU load."""
 
     def __init__(self, platform: Platform, device: str, card: Card | None) -> None:
         self._platform, self._device, self._card = platform, device, card
@@ -56,7 +59,9 @@ class Monitor:
         self._thermal: set[Thermal | None] = set()
         self._slowdowns: set[Slowdown] = set()
         self._slept = False
-        self._gpu_loads: dict[str, float | None] = {}
+        self._other_gpu_load: float | None = None
+        self._has_looked_at_idle_gpu = False
+        self._own_gpu_loads: list[float | None] = []
         # The first and the latest reading while the worker is sampling.
         self._first_reading: _CpuReading | None = None
         self._latest_reading: _CpuReading | None = None
@@ -72,8 +77,8 @@ class Monitor:
         self._last_look = now
         self._look_at_swap()
         self._thermal.add(_sensed(platform.thermal, self._card))
-        if now - self._started > QUIET_MOMENT_SECONDS and self._sampling_since is None:
-            self._read_gpu_load("other")
+        if now - self._started > QUIET_MOMENT_SECONDS and not self._has_looked_at_idle_gpu:
+            self._other_gpu_load, self._has_looked_at_idle_gpu = self._gpu_load(), True
         if footprint := _sensed(platform.peak_footprint_bytes, worker.pid):
             self.peak_footprint_bytes = footprint
         with contextlib.suppress(psutil.Error, OSError):
@@ -93,7 +98,7 @@ class Monitor:
         self._sampling_since = time.monotonic()
         self._swap_at_sampling = _sensed(self._platform.swap_bytes)
         # If the quiet moment was missed, any later load is the worker's own.
-        self._gpu_loads.setdefault("other", None)
+        self._has_looked_at_idle_gpu = True
         if self._meter:
             _sensed(self._meter.start)
 
@@ -111,14 +116,15 @@ class Monitor:
     def conditions(self) -> Conditions:
         states = [state for state in (*self._power, _sensed(self._platform.power_state)) if state]
         seen = [level for level in get_args(Thermal) if level in self._thermal]
+        loads = [load for load in self._own_gpu_loads if load is not None]
         return Conditions(
             on_mains=min((mains for mains, _ in states if mains is not None), default=None),
             low_power_mode=max((low for _, low in states if low is not None), default=None),
             thermal=seen[-1] if seen else None,
             slowdowns=tuple(sorted(self._slowdowns)),
             other_cpu_load=self._other_cpu_load(),
-            other_gpu_load=self._gpu_loads.get("other"),
-            gpu_load=self._gpu_loads.get("own"),
+            other_gpu_load=self._other_gpu_load,
+            gpu_load=round(fmean(loads), 3) if loads else None,
             swap_growth_bytes=self.swap_while_sampling_bytes,
             slept=self._slept,
             watts=self._watts,
@@ -140,8 +146,9 @@ class Monitor:
             time.monotonic(), self._platform.busy_cpu_seconds() - own
         )
         self._first_reading = self._first_reading or self._latest_reading
-        if time.monotonic() - since > MIN_WINDOW_SECONDS:
-            self._read_gpu_load("own")
+        looks = len(self._own_gpu_loads)
+        if looks < MOST_GPU_LOOKS and time.monotonic() - since > MIN_WINDOW_SECONDS * (looks + 1):
+            self._own_gpu_loads.append(self._gpu_load())
         if self._meter:
             _sensed(self._meter.look)
         if self._card:
@@ -154,9 +161,8 @@ class Monitor:
         share = (latest.others_seconds - first.others_seconds) / seconds / (psutil.cpu_count() or 1)
         return round(min(max(share, 0.0), 1.0), 3)
 
-    def _read_gpu_load(self, moment: str) -> None:
-        if self._device == "gpu" and moment not in self._gpu_loads:
-            self._gpu_loads[moment] = _sensed(self._platform.gpu_load, self._card)
+    def _gpu_load(self) -> float | None:
+        return _sensed(self._platform.gpu_load, self._card) if self._device == "gpu" else None
 
 
 def _sensed(read: Callable[..., T | None], *arguments: object) -> T | None:

@@ -3,10 +3,12 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from macbench_agent.measure.worker import Worker
+from macbench_shared import language_models
 from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.catalogue.case import OWN_PREFIX
 from macbench_shared.catalogue.workloads.base import Workload
@@ -34,10 +36,14 @@ class OwnModel:
     is_code: bool = False
     # The back end of a module that is written without Keras.
     backend: str | None = None
+    # A language model's config.json.
+    config: dict[str, Any] | None = field(default=None, hash=False)
+    # Sentences for the user about how the model was understood.
+    notices: tuple[str, ...] = ()
 
     def digest(self) -> str:
         """Changes when the model is edited."""
-        hashed = hashlib.sha256(self.location.encode(errors="replace"))
+        hashed = hashlib.sha256(repr((self.location, self.config)).encode())
         for file in filter(Path.exists, self.files):
             facts = file.stat()
             is_small = facts.st_size <= MAX_HASHED_BYTES
@@ -46,17 +52,9 @@ class OwnModel:
 
 
 def find(text: str) -> OwnModel:
-    if text.lower().startswith("hf:"):
-        name = text[3:].strip()
-        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
-            raise UserError(f"{name[:100]!r} is no model's id. Write it like hf:Qwen/Qwen3-0.6B.")
-        return OwnModel(FinetuneWorkload(id=own_id(name)), f"hf:{name}")
+    if language_models.names_a_model(text):
+        return of_language_model(language_models.find(text))
     path = Path(text).expanduser().absolute()
-    if path.name == "config.json":
-        path = path.parent
-    if path.is_dir():
-        config = _existing(path / "config.json")
-        return OwnModel(FinetuneWorkload(id=own_id(path.name)), str(path), (config,))
     if path.suffix.lower() == ".keras":
         return OwnModel(KerasModel(id=own_id(path.stem)), str(path), (_existing(path),))
     name, _, function = text.rpartition(":")
@@ -68,6 +66,12 @@ def find(text: str) -> OwnModel:
     file = _existing(Path(name).expanduser().absolute())
     workload = KerasModel(id=own_id(f"{file.stem}-{function}"))
     return OwnModel(workload, f"{file}:{function}", (file,), is_code=True)
+
+
+def of_language_model(model: language_models.LanguageModel) -> OwnModel:
+    workload = FinetuneWorkload(id=own_id(model.name), config=model.config, recipe=model.recipe)
+    location = model.location or model.name
+    return OwnModel(workload, location, model.files, config=model.config, notices=model.notices)
 
 
 def identify(model: OwnModel, workers: Iterable[tuple[Worker, str]]) -> tuple[OwnModel, Worker]:

@@ -7,7 +7,13 @@ from itertools import product
 from macbench_agent.measure.request import Request
 from macbench_shared.catalogue.case import Case, Custom, Parameters, Profile
 from macbench_shared.catalogue.target import Target
-from macbench_shared.catalogue.workloads import QUICK, WORKLOADS, find_workload, workload_of
+from macbench_shared.catalogue.workloads import (
+    QUICK,
+    WORKLOADS,
+    find_workload,
+    with_training,
+    workload_of,
+)
 from macbench_shared.catalogue.workloads.base import Workload
 from macbench_shared.contract.report import MAX_RESULTS, MAX_TRIALS
 from macbench_shared.errors import UserError
@@ -21,6 +27,8 @@ PROFILES: dict[str, tuple[Profile, ...]] = {
 }
 # A sweep starts at this fraction of the workload's own batch size or sequence length.
 SWEEP_START_DIVISOR = 4
+# The estimate of a case's memory can be too high by this factor, so such a case is still started.
+NEAR_MISS = 1.3
 
 
 def choose_workloads(request: Request) -> list[Workload]:
@@ -33,7 +41,8 @@ def choose_workloads(request: Request) -> list[Workload]:
             if (request.suite or "classic") in ("all", workload.suite)
             and (workload.id in QUICK or not request.quick)
         )
-    return list(dict.fromkeys(map(find_workload, ids)))
+    training = request.parameters.training
+    return list(dict.fromkeys(with_training(find_workload(name), training) for name in ids))
 
 
 def check_request(request: Request, workloads: Sequence[Workload]) -> None:
@@ -50,6 +59,8 @@ def check_request(request: Request, workloads: Sequence[Workload]) -> None:
     for name in (*asked, *([request.sweep.varied] if request.sweep else ())):
         if name != "precision" and all(getattr(each, name) is None for each in completed):
             flag = f"--{name.replace('_', '-')}"
+            if any(each.training == "full" for each in completed):
+                raise UserError(f"{flag} is for adapters. Add --training lora, or leave it out.")
             raise UserError(
                 f"{flag} is for language models. Add --suite language, or name one with "
                 "--workload or --model."
@@ -85,6 +96,21 @@ def cases_of(
         )
 
 
+def checkpointed_if_needed(case: Case, workload: Workload, target: Target, room: int) -> Case:
+    """What `--checkpointing auto` means: on, if the case seems to fit only with it.
+
+    A workload at its usual size keeps its usual recipe, so that it ranks with other machines.
+    """
+    is_usual = not case.is_private and case.parameters == workload.usual(target)
+    if case.checkpointing is not False or is_usual:
+        return case
+    thrifty = replace(case, checkpointing=True)
+    plain_bytes, thrifty_bytes = (
+        workload.needed_bytes(each, each.standard_settings, target) or 0 for each in (case, thrifty)
+    )
+    return thrifty if plain_bytes > room and thrifty_bytes <= NEAR_MISS * room else case
+
+
 def check_size(cases: Sequence[Case], repeat: int | None) -> None:
     trials = len(cases) * (repeat or 1)
     if len(cases) > MAX_RESULTS or trials > MAX_TRIALS:
@@ -97,7 +123,14 @@ def check_size(cases: Sequence[Case], repeat: int | None) -> None:
 def continues(unfinished: Sequence[Case], asked: Sequence[Case], named: bool) -> bool:
     """A bare --resume takes up any run of the suites' workloads. Named ones must cover the run."""
     if named:
-        return set(unfinished) <= set(asked)
+        # A run may add a larger batch of a language workload to the cases that were asked for.
+        added = {replace(case, batch_size=1) for case in asked if case.training}
+        first = {replace(case, batch_size=1): case for case in reversed(unfinished)}
+        return all(
+            case in asked
+            or ((same := replace(case, batch_size=1)) in added and first[same] in asked)
+            for case in unfinished
+        )
     return all(
         not case.is_private and case.workload_version == workload_of(case).version
         for case in unfinished

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from macbench_shared.catalogue.case import MAX_BATCH_SIZE, Custom, Parameters
+from macbench_shared.catalogue.case import (
+    MAX_BATCH_SIZE,
+    PARAMETERS,
+    Custom,
+    Parameters,
+    Recipe,
+    Training,
+)
 from macbench_shared.errors import UserError
 
 # The slowest first step seen, the U-net's on two cores, takes about a minute.
@@ -78,3 +85,36 @@ def parse_batch_sizes(text: str | None) -> list[int]:
             )
         sizes.append(int(part))
     return list(dict.fromkeys(sizes))
+
+
+def parse_recipe(
+    training: Training | None,
+    rank: int | None,
+    lora_targets: str | None,
+    checkpointing: str | None,
+    accumulate: int | None,
+) -> Recipe:
+    """From the values of the five flags. What was not chosen, or is `auto`, stays None."""
+    if training == "full" and (rank or lora_targets):
+        raise UserError("--training full has no adapters. Leave out --rank and --lora-targets.")
+    return Recipe(
+        training=training,
+        rank=rank,
+        lora_targets=None if lora_targets is None else _parse_targets(lora_targets),
+        checkpointing={"on": True, "off": False}.get(checkpointing or "auto"),
+        accumulate=accumulate,
+    )
+
+
+def _parse_targets(text: str) -> str:
+    """One spelling for each choice of layers, so that like results rank together."""
+    names = sorted(set(re.split(r"[\s,;]+", text.strip(" ,;"))))
+    joined = ",".join(names)
+    if joined.lower() in ("all", "all-linear", "attention"):
+        return joined.lower().removesuffix("-linear")
+    if not re.fullmatch(PARAMETERS["lora_targets"].metadata["pattern"], joined):
+        raise UserError(
+            f"--lora-targets {text[:60]!r} was not understood. Give all, attention, or the names "
+            "of layers, such as q_proj,v_proj."
+        )
+    return joined

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 
 from macbench_agent.measure.forecast import Forecast
 from macbench_agent.measure.outcome import Outcome
@@ -30,6 +31,12 @@ RUN_SECONDS = 108
 FEWEST_TRIALS, MOST_TRIALS = 3, 8
 # A trial has five steps at least, so a case with slower steps than this gets only one.
 ONE_TRIAL_STEP_SECONDS = 2
+# Python alone takes up to a quarter of a second for a step of the suite's language models. Below
+# this, that may be what a step's time shows. The first of the factors that fits is used.
+SHORT_STEP_SECONDS = 0.75
+LARGER_BATCH_FACTORS, LARGEST_ADDED_BATCH = (4, 2), 64
+# Nobody asked for the larger batch, so it is tried only if it leaves a margin of memory.
+SAFE_SHARE = 0.85
 
 
 class Run:
@@ -42,6 +49,7 @@ class Run:
         self._trials, self._after_each_trial = trials, after_each_trial
         self._listener = trials.setup.worker.listener
         self._cooldown_seconds = request.cooldown_seconds
+        self._may_change_batch = not request.batch_sizes
         self._tuner = Tuner(trials, request.tune_seconds, request.retune)
         self._forecast = Forecast(request.cooldown_seconds, request.tune_seconds)
         self._has_run_a_worker = False
@@ -54,7 +62,7 @@ class Run:
         Returns whether there was time for every trial.
         """
         rounds = repeat or min(MOST_TRIALS, MAX_TRIALS // len(cases))
-        order = [(case, number) for number in range(rounds) for case in cases]
+        cases = list(cases)
 
         def is_due(case: Case, number: int) -> bool:
             so_far = self.results.get(case)
@@ -82,11 +90,16 @@ class Run:
             is_too_large = self._trials.is_too_large(self._trials.job(case))
             if case.profile != "tuned" and is_due(case, 0) and is_too_large:
                 self._record(self._first_trial(case))
-        for place, (case, number) in enumerate(order):
-            if is_due(case, number) and self._has_time_for(case):
-                ahead = [later for later, n in order[place + 1 :] if is_expected(later, n)]
-                self._record(self._trial(case, ahead))
-        return not any(is_due(case, number) for case, number in order)
+        for number in range(rounds):
+            for index, case in enumerate(cases):
+                if is_due(case, number) and self._has_time_for(case):
+                    later = list(product(range(number, rounds), cases))[index + 1 :]
+                    ahead = [each for its_round, each in later if is_expected(each, its_round)]
+                    self._record(self._trial(case, ahead))
+                larger = self._with_larger_batch(case) if number == 0 else None
+                if larger and larger not in cases and (len(cases) + 1) * rounds <= MAX_TRIALS:
+                    cases.insert(index + 1, larger)
+        return not any(is_due(case, number) for case in cases for number in range(rounds))
 
     def sweep(self, first: Case, sweep: Sweep) -> None:
         """Double a parameter until the case fails. If the first runs out of memory, halve it."""
@@ -111,6 +124,24 @@ class Run:
                 size //= 2
             else:
                 return
+
+    def _with_larger_batch(self, case: Case) -> Case | None:
+        """A fast GPU finishes a small batch sooner than Python can describe the next one.
+
+        So a language workload whose step is short is measured at a larger batch too, if that fits.
+        """
+        result = self.results.get(case)
+        is_ranked = self._trials.workload(case).ranks_best_batch and not (case.is_private or case.sustain_seconds)
+        if not (self._may_change_batch and is_ranked and case.device == "gpu"):
+            return None
+        if not (result and result.status == "ok" and step_seconds(result) < SHORT_STEP_SECONDS):
+            return None
+        for factor in LARGER_BATCH_FACTORS:
+            larger = replace(case, batch_size=case.batch_size * factor)
+            needed, room = self._trials.memory(self._trials.job(larger))
+            if larger.batch_size <= LARGEST_ADDED_BATCH and needed and needed <= SAFE_SHARE * room:
+                return larger
+        return None
 
     def _round_seconds(self, cases: Sequence[Case]) -> float:
         """How long one trial of each case takes, leaving out those that have failed."""
@@ -151,6 +182,7 @@ class Run:
             variables=outcome.process.variables if outcome.process else {},
             search=search,
             parameters=built.parameters if built else None,
+            trained_parameters=built.trained_parameters if built else None,
             estimated_memory_bytes=outcome.estimated_memory_bytes,
             trials=self._trials_of(outcome),
         )

@@ -64,6 +64,8 @@ def prepare(request: Request, platform: Platform, listener: Listener) -> Iterato
     own = own_model.find(request.model) if request.model else None
     workloads = [own.workload] if own else plan.choose_workloads(request)
     plan.check_request(request, workloads)
+    for notice in own.notices if own else ():
+        listener.notice(notice)
     with (
         lock.MachineLock(deadline, listener.notice),
         TemporaryDirectory(prefix="macbench-") as scratch,
@@ -142,4 +144,7 @@ def _cases(
         notice(chosen.notice)
     for index in chosen.indexes if workloads[0].compares_with_cpu else chosen.indexes[:1]:
         for workload in workloads:
-            yield from plan.cases_of(request, workload, backend, index, platform.target(index))
+            target, room = platform.target(index), platform.room_for(index)
+            for case in plan.cases_of(request, workload, backend, index, target):
+                is_open = request.parameters.checkpointing is None and not request.sweep
+                yield plan.checkpointed_if_needed(case, workload, target, room) if is_open else case

@@ -1,11 +1,13 @@
 """Starts a case's worker, unless that is known to be hopeless, and explains a failure."""
 
+import hashlib
 import math
 import time
 from dataclasses import dataclass, field, replace
 
 from macbench_agent.machine import doctor
 from macbench_agent.measure.outcome import Outcome
+from macbench_agent.measure.plan import NEAR_MISS
 from macbench_agent.measure.setup import Setup
 from macbench_shared.analysis.narrative import case_name
 from macbench_shared.catalogue.case import Case
@@ -56,6 +58,7 @@ class Trials:
             settings=settings or case.standard_settings,
             budget=budget,
             model=own.location if own else None,
+            config=own.config if own else None,
         )
 
     def memory(self, job: Job) -> tuple[int | None, int]:
@@ -66,17 +69,19 @@ class Trials:
 
     def is_too_large(self, job: Job) -> bool:
         needed, room = self.memory(job)
-        return (needed or 0) > room
+        return (needed or 0) > NEAR_MISS * room
 
     def attempt(self, job: Job, limit_seconds: float = math.inf) -> Outcome:
         if job.device == "gpu" and job.backend in self._no_gpu:
             return Outcome("gpu_unavailable", self._no_gpu[job.backend])
         needed, room = self.memory(job)
         if needed and self.is_too_large(job):
-            smaller = "--batch-size or --sequence-length" if job.sequence_length else "--batch-size"
+            remedy = "A smaller --batch-size needs less."
+            if job.training:
+                remedy = "`macbench-agent estimate` finds a recipe that fits."
             detail = (
-                f"Not started: it needs about {needed / GIB:.1f} GB and there are "
-                f"{room / GIB:.1f}. A smaller {smaller} needs less."
+                f"Not started: it needs about {needed / GIB:.1f} GB, and this device has "
+                f"{room / GIB:.1f} GB. {remedy}"
             )
             outcome = Outcome("would_not_fit", detail)
         else:
@@ -93,7 +98,16 @@ class Trials:
         """A model that has no shipped reference first gets one from a step on the CPU."""
         worker, deadline = self.setup.worker, self.setup.deadline
         if job.check and job.needs_own_reference:
-            reference = worker.interpreter.scratch / f"{job.workload}.npz"
+            weights = (
+                job.workload,
+                job.backend,
+                job.training,
+                job.rank,
+                job.lora_targets,
+                job.config,
+            )
+            name = hashlib.sha256(repr(weights).encode()).hexdigest()[:16]
+            reference = worker.interpreter.scratch / f"{name}.npz"
             job = replace(job, reference_file=str(reference))
             if not reference.exists():
                 on_cpu = replace(job, device="cpu", gpu_index=None, profile="standard")

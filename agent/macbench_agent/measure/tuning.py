@@ -97,7 +97,7 @@ class Tuner:
         if step_seconds < QUICK_STEP_SECONDS:
             changes.insert(3, {"steps_per_call": STEPS_PER_CALL})
         precision = {"precision", "fixed_loss_scale"}
-        switches = {"keep_memory", *precision, *BACKENDS[case.backend].switches}
+        switches = {"keep_memory", "chunked_loss", *precision, *BACKENDS[case.backend].switches}
         # A precision that was asked for is part of the case.
         fixed = precision if case.precision else set()
         return [

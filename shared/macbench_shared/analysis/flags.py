@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from statistics import median
 
 from macbench_shared.analysis.statistics import climbs, drift
-from macbench_shared.analysis.summary import speed, suite_workload
+from macbench_shared.analysis.summary import speed
 from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.workloads import WORKLOADS, workload_of
 from macbench_shared.contract.machine import GIB, Machine
 from macbench_shared.contract.report import Conditions, Result
 
 # An idle desktop stays under a tenth of its processors; a fifth shows in the timings.
 BUSY_SHARE = 0.2
+# A GPU that is busy for less than this share of the time is mostly waiting for the CPU.
+IDLE_SHARE = 0.5
 # macOS moves a few hundred megabytes of idle pages out without harm.
 HEAVY_SWAP_BYTES = GIB
 # Five times the precision that the stopping rule aims for.
@@ -42,13 +45,16 @@ SUSTAINED = Flag("sustained run", "Run without --sustain for a ranked figure.", 
 HOT = Flag("thermal pressure", "Let the machine cool, or add --cooldown 300.")
 BUSY_CPU = Flag("other programs used the CPU", "Close them.")
 BUSY_GPU = Flag("other programs used the GPU", "Close them.")
-IDLE_GPU = Flag("the GPU looked idle", "Run `macbench-agent doctor`.")
+IDLE_GPU = Flag(
+    "the GPU was mostly idle",
+    "The speed is then that of the CPU which feeds it. Try a larger --batch-size.",
+)
 SLEPT = Flag("the machine slept", "Keep the lid open.")
-POWER_CAP = Flag("the card ran at its power limit", "`nvidia-smi -q -d POWER` shows the limit.")
-BRAKED = Flag("the card's hardware slowed it", "Check its cooling and its power supply.")
+POWER_CAP = Flag("the GPU ran at its power limit", "`nvidia-smi -q -d POWER` shows the limit.")
+BRAKED = Flag("the GPU's hardware slowed it", "Check its cooling and its power supply.")
 SLOWED = Flag("slowed down while measured", "The cause is unknown; --sustain 10 shows if it lasts.")
 SPED_UP = Flag(
-    "sped up while measured", "It may not have settled: try --repeat 1, which is longer."
+    "sped up while measured", "It may not have settled. --sustain 1 measures for a whole minute."
 )
 NOISY = Flag("noisy timings", "Close other programs, or use --repeat 10.")
 CLIMBING = Flag("the loss climbed", "Training may be going wrong: compare it with --device cpu.")
@@ -64,7 +70,7 @@ def condition_flags(machine: Machine, conditions: Conditions) -> list[Flag]:
         (HOT, conditions.thermal not in (None, "nominal")),
         (BUSY_CPU, (conditions.other_cpu_load or 0) > BUSY_SHARE),
         (BUSY_GPU, (conditions.other_gpu_load or 0) > BUSY_SHARE),
-        (IDLE_GPU, conditions.gpu_load == 0),
+        (IDLE_GPU, conditions.gpu_load is not None and conditions.gpu_load < IDLE_SHARE),
         (SLEPT, conditions.slept),
         (BRAKED, "hardware" in conditions.slowdowns),
         (POWER_CAP, "power_cap" in conditions.slowdowns),
@@ -92,7 +98,8 @@ def result_flags(machine: Machine, result: Result) -> list[Flag]:
 
 def _circumstances(machine: Machine, result: Result) -> list[Flag]:
     case, found = result.case, []
-    if suite_workload(result) is None:
+    # A result of an earlier version of a workload counts, apart from the current ones.
+    if case.custom or case.workload not in WORKLOADS or case.workload_version > workload_of(case).version:
         found.append(CUSTOM)
     elif case.profile == "standard" and not _has_standard_settings(result):
         found.append(NOT_STANDARD)

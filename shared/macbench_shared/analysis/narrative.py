@@ -10,6 +10,7 @@ from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.catalogue.case import Case
 from macbench_shared.catalogue.settings import describe_changes
 from macbench_shared.catalogue.workloads import workload_of
+from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
 from macbench_shared.contract.machine import GIB, Machine
 from macbench_shared.contract.report import Report, Result
 
@@ -38,7 +39,9 @@ def device_name(case: Case) -> str:
 
 
 def case_name(case: Case) -> str:
-    return f"{case.workload} on {device_name(case)}, {workload_of(case).label(case)}"
+    workload = workload_of(case)
+    parts = (workload.label(case), workload.quantisation(case.backend, case))
+    return ", ".join([f"{case.workload} on {device_name(case)}", *filter(None, parts)])
 
 
 def short_name(case: Case, among: Sequence[Case]) -> str:
@@ -115,4 +118,4 @@ def snippets(report: Report) -> Iterator[tuple[str, str]]:
             text += f", with {describe_changes(changes)}."
         else:
             text = f"no setting that was tried is faster than the {search.baseline} profile."
-        yield f"{case_name(case)}: {text}", workload_of(case).snippet(case.backend, changes)
+        yield f"{case_name(case)}: {text}", workload_of(case).snippet(case, changes)

@@ -177,5 +177,14 @@ class Case(Parameters):
 
     @property
     def standard_settings(self) -> Settings:
-        """oneDNN is the CPU's library of kernels, as cuDNN is an NVIDIA GPU's, so it is on."""
-        return Settings(precision=self.precision or "float32", onednn=self.device == "cpu")
+        """oneDNN is the CPU's library of kernels, as cuDNN is an NVIDIA GPU's, so it is on.
+
+        A fine-tune keeps its trainer's defaults: fused AdamW on PyTorch, and TF32 on MLX's GPU.
+        """
+        trainer = self.backend if self.training else None
+        return Settings(
+            precision=self.precision or "float32",
+            onednn=self.device == "cpu",
+            fused_optimizer=trainer == "torch",
+            tf32=trainer == "mlx" and self.device == "gpu",
+        )

@@ -48,10 +48,17 @@ SYMPTOMS = (
         _SMALLER,
         fatal=True,
     ),
+    Symptom(
+        r"Impacting ?Interactivity",
+        "gpu_error",
+        "macOS stopped the GPU's work, because it kept the display waiting.",
+        "Let the display sleep during the run, or use a smaller --batch-size.",
+        fatal=True,
+    ),
     Symptom(_METAL, "gpu_error", "A Metal command buffer failed.", "Restart the Mac.", fatal=True),
     Symptom(
         r"MemoryError|ResourceExhausted|RESOURCE_EXHAUSTED|out of memory|can't allocate memory"
-        r"|bad_alloc|ALLOC_FAILED|\[metal::malloc\]|Invalid buffer size"
+        r"|bad_alloc|ALLOC_FAILED|\[(metal::)?malloc\]|Invalid buffer size"
         # What TensorFlow says when a GPU has no room for a tensor that is copied to it.
         r"|Dst tensor is not initialized",
         "out_of_memory",
@@ -61,7 +68,7 @@ SYMPTOMS = (
     Symptom(
         r"no kernel image is available|CUDA_ERROR_(INVALID_PTX|NO_BINARY_FOR_GPU)",
         "gpu_unavailable",
-        "CUDA found no kernel for this card.",
+        "CUDA found no kernel for this GPU.",
         "Another build is needed.",
     ),
     Symptom(

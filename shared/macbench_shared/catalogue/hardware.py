@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 # The most CPU cores, and the GPU core counts sold. Second-hand: docs/platforms.md has the sources.
 APPLE_CHIPS = {
+    "A18 Pro": (6, (5,)),
     "M1": (8, (7, 8)),
     "M1 Pro": (10, (14, 16)),
     "M1 Max": (10, (24, 32)),

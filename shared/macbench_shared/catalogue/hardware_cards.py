@@ -34,6 +34,7 @@ _SOLD = """
 40: A100-PCIE-40GB, A100-SXM4-40GB
 48: Quadro RTX 8000, RTX A6000, RTX 6000 Ada Generation, RTX 5880 Ada Generation
 48: RTX PRO 5000 Blackwell, A40, L20, L40, L40S
+72: RTX PRO 5000 72GB Blackwell
 80: A100 80GB PCIe, A100-SXM4-80GB, A800 80GB PCIe, A800-SXM4-80GB, H100 PCIe, H100 80GB HBM3, H800
 84: RTX 6000D
 94: H100 NVL
@@ -42,10 +43,11 @@ _SOLD = """
 140: H200, H200 NVL, H20-3e
 143: GH200 144G HBM3e
 179: B200
+185: GB200
 269: B300 SXM6 AC
 """
 # A chip that shares the system's memory has no size of its own.
-_CARDS: set[tuple[str, int | None]] = {("gb10", None)} | {
+_CARDS: set[tuple[str, int | None]] = {("gb10", None), ("thor", None)} | {
     (name.lower(), int(size))
     for size, _, names in (line.partition(": ") for line in _SOLD.strip().splitlines())
     for name in names.split(", ")

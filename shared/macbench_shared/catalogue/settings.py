@@ -32,6 +32,8 @@ class Settings:
     compiled: bool | None = None
     attention: Literal["eager", "sdpa"] | None = None
     checkpointing: bool | None = None
+    # Compute a language model's loss for a few tokens at a time, so that no whole logits exist.
+    chunked_loss: bool = False
 
     @property
     def is_reduced(self) -> bool:

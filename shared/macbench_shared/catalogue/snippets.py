@@ -3,6 +3,10 @@
 Each function takes only the settings that differ from the framework's defaults.
 """
 
+from dataclasses import replace
+
+from macbench_shared.catalogue import trainers
+from macbench_shared.catalogue.case import Case
 from macbench_shared.catalogue.settings import FIXED_LOSS_SCALE, SettingsChange
 
 AT_THE_START = "# At the start of the script:"
@@ -64,8 +68,13 @@ def for_module(backend: str, changes: SettingsChange) -> str:
     return _joined(_process_settings(backend, changes), later)
 
 
-def for_finetune(backend: str, changes: SettingsChange) -> str:
-    return _joined(_process_settings(backend, changes), [])
+def for_finetune(case: Case, changes: SettingsChange) -> str:
+    """The whole case, since the defaults of TRL and mlx-lm are not those of the suite."""
+    first = _process_settings(case.backend, changes)
+    case = replace(case, checkpointing=changes.get("checkpointing", case.checkpointing))
+    if case.backend == "mlx":
+        return trainers.for_mlx_lm(case)
+    return "\n\n".join(filter(None, [_joined(first, []), trainers.for_trl(case, changes)]))
 
 
 def _process_settings(backend: str, changes: SettingsChange) -> list[str]:

@@ -34,13 +34,15 @@ def for_module(case: Case, target: Target) -> Iterator[SettingsChange]:
     yield {"compiled": True}
 
 
-def for_finetune(case: Case, target: Target, checkpointing: bool) -> Iterator[SettingsChange]:
-    yield {"fused_optimizer": True, "keep_memory": not target.is_gpu and target.uses_glibc}
+def for_finetune(case: Case, target: Target) -> Iterator[SettingsChange]:
+    if case.checkpointing:
+        yield {"checkpointing": False}
+    if case.backend == "mlx":
+        return
+    yield {"chunked_loss": True, "keep_memory": not target.is_gpu and target.uses_glibc}
     if target.has_tf32 and case.precision == "float32":
         yield {"tf32": True}
-    if checkpointing:
-        yield {"checkpointing": False}
-    yield from ({"compiled": True}, {"attention": "eager"})
+    yield from ({"compiled": True}, {"chunked_loss": False}, {"attention": "eager"})
 
 
 def _for_keras_on_gpu(backend: str, target: Target) -> Iterator[SettingsChange]:

@@ -70,7 +70,17 @@ class Job(Case):
 
     @property
     def needs_own_reference(self) -> bool:
-        return bool(self.model or (self.custom and self.custom.changes_model))
+        is_changed = (self.custom and self.custom.changes_model) or self.spec.changes_weights(self)
+        return bool(self.model or self.config or is_changed)
+
+    @property
+    def shipped_reference(self) -> str:
+        """Each back end has its own 4-bit format, so QLoRA has a reference for each."""
+        return (
+            f"{self.workload}-{self.backend}.npz"
+            if self.training == "qlora"
+            else f"{self.workload}.npz"
+        )
 
     @property
     def spec(self) -> Workload:

@@ -19,6 +19,8 @@ class Gpu(Record):
     cores: Count | None = None
     memory_bytes: Bytes | None = None
     unified_memory: bool = False
+    # How much of the shared memory Metal recommends that an Apple GPU use.
+    working_set_bytes: Bytes | None = None
     # A MIG slice, not the whole card.
     partition: bool = False
     mig_profile: Name | None = None
@@ -31,6 +33,7 @@ class Gpu(Record):
             vendor=self.vendor,
             capability=float(capability[0]) if capability else None,
             has_own_memory=bool(self.memory_bytes) and not self.unified_memory,
+            is_paravirtual="Paravirtual" in self.name,
         )
 
 

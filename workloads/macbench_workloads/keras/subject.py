@@ -24,6 +24,8 @@ class KerasSubject:
         self._job, self._kind, self.model, self._batch = job, kind, model, batch
         self.workaround = kind.workaround
         self.parameters = sum(math.prod(weight.shape) for weight in model.weights)
+        trained = model.trainable_weights
+        self.trained_parameters: int | None = sum(math.prod(weight.shape) for weight in trained)
         data.fix_weights(model)
         optimizers.prepare(model, job.settings)
 

@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
-from mlx import nn
+from mlx import nn, optimizers
 from mlx.utils import tree_flatten
 from mlx_lm import utils
+from mlx_lm.models.switch_layers import SwitchLinear
 from mlx_lm.tuner import trainer
 from mlx_lm.tuner.utils import linear_to_lora_layers
 
-from macbench_shared.catalogue.language import LORA_RANK, LORA_SCALE
+from macbench_shared.catalogue.language import LORA_SCALE
 from macbench_shared.contract.job import Job
 from macbench_workloads.mlx import device
 from macbench_workloads.mlx.training import Training
 from macbench_workloads.native.language import CHECKED_TOKENS, Task, unbuildable
-from macbench_workloads.native.weights import Weights, plain_name
-from macbench_workloads.subject import Observation, Subject
+from macbench_workloads.native.weights import QUANTISED_BLOCK, Grid, Weights, plain_name
+from macbench_workloads.subject import Observation, Rule, Subject
 
 # The matrices that mlx-lm keeps the other way round from PyTorch: adapters, and GPT-2's layers.
 _TRANSPOSED = re.compile(r"\.(lora_a|lora_b|c_attn|c_proj|c_fc)$")
@@ -31,19 +32,26 @@ class LanguageModel(Training):
         self.task = task = Task.of(job)
         device.choose(job)
         utils.maybe_set_recommended_wired_limit()
-        with unbuildable(job):
+        with unbuildable(job, "mlx-lm"):
             model = _unevaluated(task)
         self.parameters = sum(weight.size for _, weight in tree_flatten(model.parameters()))
         task.must_fit(self.parameters, mx.device_info().get("memory_size"))
         tables = [module for module in model.modules() if isinstance(module, nn.Embedding)]
         self._vocabulary = task.config.get("vocab_size") or max(len(t.weight) for t in tables)
-        _fill(model, task.weight_type, task.reference and task.lora)
-        if task.lora:
+        self._has_experts = any(isinstance(module, SwitchLinear) for module in model.modules())
+        adapters = _adapters(model, task) if task.has_adapters else None
+        _fill(model, task.weight_type, task.reference and task.has_adapters, task.grid)
+        if task.is_quantised:
+            utils.quantize_model(model, task.config, QUANTISED_BLOCK, bits=4)
+        if adapters:
             model.freeze()
-            adapters = {"rank": LORA_RANK, "scale": LORA_SCALE, "dropout": 0.0}
             linear_to_lora_layers(model, len(model.layers), adapters)
             _fill(model, "float32")
-        if task.checkpointing:
+        # One weight at a time, so that a quantised model never exists whole in 16 bits.
+        for _, weight in tree_flatten(model.parameters()):
+            mx.eval(weight)
+        mx.clear_cache()
+        if task.recipe.checkpointing:
             trainer.grad_checkpoint(model.layers[0])
         mixed = task.precision if task.precision != task.weight_type else None
         super().__init__(job, model.train(), task.learning_rate, mixed)
@@ -61,16 +69,17 @@ class LanguageModel(Training):
         loss, _ = trainer.default_loss(watched, *batch)
         return loss, logits[0][:, :CHECKED_TOKENS].flatten(1)
 
-    def run(self, batch: Any) -> Any:
-        outputs = super().run(batch)
-        # mlx-lm's trainer does, and its speed includes taking the memory again.
+    def make_optimizer(self, learning_rate: float) -> tuple[Any, Rule]:
+        return optimizers.Adam(learning_rate), Rule(learning_rate, bias_correction=False)
+
+    def after_each_batch(self) -> None:
+        # mlx-lm's trainer does this, so its speed includes taking the memory again.
         mx.clear_cache()
-        return outputs
 
     def observe(self) -> Observation:
         tokens = self.task.checked_tokens(self._vocabulary, self.task.sequence_length + 1)
         seen = self.observe_on(_batch(tokens, graded=CHECKED_TOKENS))
-        return replace(seen, tolerances=self.task.tolerances)
+        return replace(seen, tolerances=self.task.tolerances(self._has_experts))
 
     def in_reference_order(self, tensors: dict[str, Any]) -> list[Any]:
         named = {plain_name(name): tensor for name, tensor in tensors.items()}
@@ -83,7 +92,7 @@ class LanguageModel(Training):
         return {
             "precision": task.precision,
             "compiled": self.compiled,
-            "checkpointing": task.checkpointing,
+            "checkpointing": task.recipe.checkpointing,
         }
 
 
@@ -94,16 +103,29 @@ def _unevaluated(task: Task) -> Any:
         return utils.load_model(Path(folder), lazy=True, strict=False, trust_remote_code=False)[0]
 
 
-def _fill(model: Any, kind: str, overlapping: bool = False) -> None:
-    """Seed every weight that is not frozen."""
-    weights = Weights(lambda v: mx.array(v, getattr(mx, kind)), mx.concatenate, overlapping)
+def _adapters(model: Any, task: Task) -> dict[str, Any]:
+    """mlx-lm's `lora_parameters`. Its keys are paths within a block, or else within the model."""
+    parameters = {"rank": task.recipe.rank, "scale": LORA_SCALE, "dropout": 0.0}
+    if task.recipe.lora_targets == "all":
+        return parameters
+    layers = {
+        re.sub(r"^.*?\.(layers|h)\.\d+\.", "", path)
+        for path, module in model.named_modules()
+        if isinstance(module, nn.Linear | nn.Embedding | SwitchLinear)
+    }
+    return parameters | {"keys": set(task.targets(layers))}
+
+
+def _fill(model: Any, kind: str, overlapping: bool = False, grid: Grid | None = None) -> None:
+    """Seed every weight that is not frozen. Nothing is computed yet."""
+    weights = Weights(lambda v: mx.array(v, getattr(mx, kind)), mx.concatenate, overlapping, grid)
     made = []
     for name, lazy in tree_flatten(model.trainable_parameters()):
-        if _TRANSPOSED.search(plain := plain_name(name)):
+        # On a grid, each block of numbers must lie along a row.
+        if _TRANSPOSED.search(plain := plain_name(name)) and not grid:
             weight = mx.contiguous(weights.make(plain, lazy.shape[::-1]).T)
         else:
             weight = weights.make(plain, lazy.shape)
-        mx.eval(weight)
         made.append((name, weight))
     model.load_weights(made, strict=False)
 

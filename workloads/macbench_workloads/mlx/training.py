@@ -11,7 +11,7 @@ from mlx.utils import tree_flatten, tree_map
 from macbench_shared.contract.job import Job
 from macbench_workloads.mlx import device
 from macbench_workloads.native import observed
-from macbench_workloads.subject import Observation, Placement
+from macbench_workloads.subject import Observation, Placement, Rule
 
 
 class Training(ABC):
@@ -23,11 +23,11 @@ class Training(ABC):
 
     def __init__(self, job: Job, model: Any, learning_rate: float, mixed: str | None) -> None:
         self.job, self.model, self._mixed = job, model, mixed and getattr(mx, mixed)
-        self._rule = rule = observed.adamw(learning_rate)
+        trained = tree_flatten(model.trainable_parameters())
+        self.trained_parameters: int | None = sum(weight.size for _, weight in trained)
+        self._batches_a_step = 1 if job.task == "reference" else job.accumulate or 1
         self.compiled = job.settings.compiled is not False and job.task != "reference"
-        self._optimizer = optimizers.AdamW(
-            learning_rate, list(rule.betas), rule.epsilon, rule.weight_decay, bias_correction=True
-        )
+        self._optimizer, self._rule = self.make_optimizer(learning_rate)
         self._optimizer.init(model.trainable_parameters())
         self._loss: Any = None
         self.trace_anew()
@@ -35,6 +35,15 @@ class Training(ABC):
     @abstractmethod
     def forward(self, batch: Any) -> tuple[Any, Any]:
         """The loss, and a matrix with a row of outputs for each example."""
+
+    def make_optimizer(self, learning_rate: float) -> tuple[Any, Rule]:
+        rule = observed.adamw(learning_rate)
+        return optimizers.AdamW(
+            learning_rate, list(rule.betas), rule.epsilon, rule.weight_decay, bias_correction=True
+        ), rule
+
+    def after_each_batch(self) -> None:  # noqa: B027
+        """Nothing, unless the trainer that is imitated does something then."""
 
     def in_reference_order(self, tensors: dict[str, Any]) -> list[Any]:
         """Tensors named and shaped as the trained weights are."""
@@ -44,7 +53,7 @@ class Training(ABC):
         """A compiled step keeps the mode that the model was in when it first ran."""
         self._state = [self.model.state, self._optimizer.state, mx.random.state]
         # MLX keeps its traces by the function, so this must be a new one.
-        self._train: Any = lambda batch: self._update(batch)
+        self._train: Any = lambda *arguments: self._train_on(*arguments)
         if self.compiled:
             self._train = mx.compile(self._train, inputs=self._state, outputs=self._state)
 
@@ -53,8 +62,13 @@ class Training(ABC):
             self.run(self.batch)
 
     def run(self, batch: Any) -> Any:
-        self._loss, outputs = self._train(batch)
-        mx.eval(self._loss, outputs, self._state)
+        """One step."""
+        gradients = None
+        for number in range(1, self._batches_a_step + 1):
+            is_last = number == self._batches_a_step
+            self._loss, outputs, gradients = self._train(batch, gradients, is_last)
+            mx.eval(self._loss, outputs, gradients, self._state)
+            self.after_each_batch()
         return outputs
 
     def wait(self) -> float:
@@ -85,7 +99,9 @@ class Training(ABC):
         weights = (before, sketches({name: updated[name] for name in names})) if exact else None
         return observed.observation(self.job, self._rule, outputs, gradients, weights)
 
-    def _update(self, batch: Any) -> tuple[Any, Any]:
+    def _train_on(self, batch: Any, earlier: Any, update: bool) -> tuple[Any, Any, Any]:
+        """Add this batch's gradients to `earlier`. Either return the sum, or update with it."""
+
         def loss_of(weights: Any) -> tuple[Any, Any]:
             if self._mixed:
                 weights = tree_map(lambda weight: weight.astype(self._mixed), weights)
@@ -95,8 +111,15 @@ class Training(ABC):
 
         weights = self.model.trainable_parameters()
         (loss, outputs), gradients = mx.value_and_grad(loss_of)(weights)
+        if earlier is not None:
+            gradients = tree_map(mx.add, gradients, earlier)
+        if not update:
+            self.model.update(weights)
+            return loss, outputs, gradients
+        if self._batches_a_step > 1:
+            gradients = tree_map(lambda total: total / self._batches_a_step, gradients)
         self.model.update(self._optimizer.apply_gradients(gradients, weights))
-        return loss, outputs
+        return loss, outputs, None
 
 
 def _read(tensor: Any, places: list[int]) -> tuple[list[float], float]:

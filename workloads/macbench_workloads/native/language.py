@@ -1,29 +1,36 @@
-"""What a language job trains: the model's configuration, and its tokens."""
+"""What a language job trains: the model's configuration, its recipe, and its tokens."""
 
 import contextlib
+import math
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from macbench_shared.catalogue.language import MAX_CONFIG_BYTES, read_config
+from macbench_shared.catalogue.case import Recipe
 from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
 from macbench_shared.contract.job import Job
-from macbench_shared.errors import UserError
 from macbench_workloads import data
 from macbench_workloads.errors import TrialFailed, UsersMistake
+from macbench_workloads.native.weights import Grid
 
 # The check grades this many predictions. The wrong products of PyTorch 2.13 on M1 and M2 GPUs
 # need 16 rows, and an inner dimension as large as a vocabulary: pytorch/pytorch#195163.
 CHECKED_TOKENS = 16
+# The 4-bit format of each back end's QLoRA.
+GRIDS: dict[str, Grid] = {"torch": "nf4", "mlx": "affine"}
 # Relative errors of outputs and gradients. Right bfloat16 kernels leave up to 0.05 in the largest
 # model's logits, and 0.15 in a gradient. One lost activation of thirty leaves about 1 there.
 _SIXTEEN_BIT_TOLERANCES = (0.2, 0.5)
+# Rounding to 16 bits sends some tokens to other experts, whose gradients then change entirely.
+_ROUTED_TOLERANCES = (0.5, math.inf)
 _GIB = 2**30
+# A trained float32 weight, its gradient and Adam's two moments.
+_TRAINED_BYTES = 16
 # Keys by which a config.json has transformers or mlx-lm fetch or run its author's code.
 _CODE_KEYS = ("auto_map", "model_file", "_implementation", "_implementation_internal")
 
@@ -31,8 +38,9 @@ _CODE_KEYS = ("auto_map", "model_file", "_implementation", "_implementation_inte
 @dataclass(frozen=True)
 class Task:
     config: dict[str, Any]
-    lora: bool
-    checkpointing: bool
+    # Whole, with the checkpointing that the job's settings ask for.
+    recipe: Recipe
+    grid: Grid | None
     learning_rate: float
     batch_size: int
     sequence_length: int
@@ -44,45 +52,77 @@ class Task:
     def of(cls, job: Job) -> Self:
         # Otherwise transformers may fetch kernels from the Hub.
         os.environ["USE_HUB_KERNELS"] = "NO"
-        spec = job.spec
+        spec, reference = job.spec, job.task == "reference"
         assert isinstance(spec, FinetuneWorkload)
-        config = _trainable(_own_config(job.model) if job.model else dict(spec.config))
-        length = job.sequence_length or spec.sequence_length
-        if length > (longest := config.get("n_positions") or length):
-            raise UsersMistake(
-                f"This model takes {longest} tokens at most. Lower --sequence-length."
-            )
-        asked, reference = job.settings.checkpointing, job.task == "reference"
+        recipe = Recipe(checkpointing=job.settings.checkpointing).over(job.over(spec.recipe))
         return cls(
-            config,
-            job.over(spec.recipe).training != "full",
-            checkpointing=not reference
-            and (bool(job.over(spec.recipe).checkpointing) if asked is None else asked),
+            _trainable(dict(spec.config)),
+            replace(recipe, checkpointing=False, accumulate=1) if reference else recipe,
+            grid=GRIDS[job.backend] if recipe.training == "qlora" else None,
             learning_rate=(job.custom and job.custom.learning_rate) or spec.learning_rate,
             batch_size=1 if reference else job.batch_size,
-            sequence_length=CHECKED_TOKENS if reference else length,
+            sequence_length=(
+                CHECKED_TOKENS if reference else job.sequence_length or spec.sequence_length
+            ),
             precision="float32" if reference else job.settings.precision.removeprefix("mixed_"),
             reference=reference,
         )
 
     @property
-    def weight_type(self) -> str:
-        """As built. Whole training keeps float32 weights, and casts them to compute."""
-        return self.precision if self.lora else "float32"
+    def has_adapters(self) -> bool:
+        return self.recipe.training != "full"
 
     @property
-    def tolerances(self) -> tuple[float, float] | None:
-        return None if self.precision == "float32" else _SIXTEEN_BIT_TOLERANCES
+    def is_quantised(self) -> bool:
+        """A reference has the same values in float32, so it shares no 4-bit kernel with a trial."""
+        return self.grid is not None and not self.reference
+
+    @property
+    def weight_type(self) -> str:
+        """As built. Training every weight keeps them in float32, and casts them to compute."""
+        return self.precision if self.has_adapters else "float32"
+
+    def tolerances(self, has_experts: bool) -> tuple[float, float] | None:
+        if self.precision == "float32":
+            return None
+        return _ROUTED_TOLERANCES if has_experts else _SIXTEEN_BIT_TOLERANCES
 
     def must_fit(self, parameters: int, memory_bytes: int | None) -> None:
-        """The agent has judged the suite's models, but has not seen a user's configuration."""
-        needed = parameters * (4 if self.weight_type == "float32" else 2)
-        if memory_bytes and needed > memory_bytes and not self.reference:
+        """The agent has no formula for some types of model, so this stops the hopeless ones."""
+        if not self.has_adapters:
+            each: float = 4 if self.reference else _TRAINED_BYTES
+        elif self.reference:
+            return
+        else:
+            each = 0.5 if self.grid else 4 if self.weight_type == "float32" else 2
+        if memory_bytes and each * parameters > memory_bytes:
             raise TrialFailed(
                 "would_not_fit",
-                f"Its weights alone need {needed / _GIB:.1f} GB in {self.weight_type}, "
+                f"Its weights alone need {each * parameters / _GIB:.1f} GB, "
                 f"and the device has {memory_bytes / _GIB:.1f} GB.",
             )
+
+    def targets(self, layers: Iterable[str], has_experts: bool = False) -> list[str]:
+        """Of the paths of the layers that can take an adapter, those that the recipe names.
+
+        Experts have no layers of their own, so in such a model an unknown name is passed on.
+        """
+        layers, names = list(layers), (self.recipe.lora_targets or "").split(",")
+        if names == ["attention"]:
+            chosen = [path for path in layers if re.search(r"(attn|attention)\.", path)]
+            missing = [] if chosen else names
+        else:
+            found = {n: [path for path in layers if f".{path}".endswith(f".{n}")] for n in names}
+            chosen = [path for paths in found.values() for path in paths]
+            missing = [name for name, paths in found.items() if not paths]
+            if has_experts:
+                return chosen + missing
+        if missing:
+            known = ", ".join(sorted({path.rpartition(".")[2] for path in layers}))
+            raise UsersMistake(
+                f"This model has no {missing[0]} layers. For --lora-targets, choose from: {known}."
+            )
+        return chosen
 
     def timed_tokens(self, vocabulary: int, columns: int) -> NDArray[np.int32]:
         return data.generator(0).randint(
@@ -101,47 +141,34 @@ class Task:
 
 
 @contextlib.contextmanager
-def unbuildable(job: Job) -> Iterator[None]:
+def unbuildable(job: Job, library: str) -> Iterator[None]:
     """Around building the model: a user's configuration that the library refuses is a mistake."""
     try:
         yield
     except Exception as error:
-        if not job.model:
+        if not job.config or isinstance(error, UsersMistake | MemoryError):
             raise
-        cause = str(error).strip().split(". ")[0][:120]
+        # The rest of the message can be a list of hundreds of model types.
+        cause = re.split(r"(?<=[.:])\s+(?=[A-Z])", str(error).strip())[0].rstrip(".:")
         raise UsersMistake(
-            f"{job.model}: no causal language model can be built from its config.json ({cause}). "
-            "macbench never runs a repository's code; to run your own, name FILE.py:FUNCTION."
+            f"{library} cannot train a causal language model from this config.json ({cause}). "
+            "macbench never runs a repository's code. To measure a model that has its own, use "
+            "`macbench-agent watch`."
         ) from error
 
 
-def _own_config(model: str) -> dict[str, Any]:
-    try:
-        file = _fetch(model[3:]) if model.startswith("hf:") else Path(model) / "config.json"
-        with file.open("rb") as opened:
-            return read_config(opened.read(MAX_CONFIG_BYTES + 1))
-    except (UserError, OSError) as error:
-        raise UsersMistake(f"{model}: {error}") from error
-
-
-def _fetch(repository: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(repository, "config.json"))
-    except Exception as error:
-        raise UserError(
-            f"Its config.json could not be fetched ({type(error).__name__}). Check the id and the "
-            "network, set HF_TOKEN if the model is gated, or name a folder that holds the file."
-        ) from error
-
-
-def _trainable(config: dict[str, Any]) -> dict[str, Any]:
-    """Without what names foreign code, and without dropout, which mlx-lm's models never have."""
-    kept: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, float) and key.endswith(("dropout", "pdrop", "layerdrop")):
-            kept[key] = 0.0
-        elif not key.endswith(_CODE_KEYS):
-            kept[key] = _trainable(value) if isinstance(value, dict) else value
-    return kept
+def _trainable(value: Any, key: str = "") -> Any:
+    """A config without what names foreign code, and without dropout, which mlx-lm never has."""
+    if isinstance(value, list):
+        return [_trainable(each) for each in value]
+    if not isinstance(value, dict):
+        is_dropout = isinstance(value, float) and key.endswith(("dropout", "pdrop", "layerdrop"))
+        return 0.0 if is_dropout else value
+    # This is how transformers writes infinity.
+    if value.keys() == {"__float__"} and value["__float__"] in ("Infinity", "-Infinity", "NaN"):
+        return float(value["__float__"])
+    return {
+        name: _trainable(each, name)
+        for name, each in value.items()
+        if not name.endswith(_CODE_KEYS)
+    }

@@ -17,7 +17,7 @@ Reader = Callable[[Any, list[int]], tuple[list[float], float]]
 
 def adamw(learning_rate: float) -> Rule:
     """With PyTorch's defaults, on both back ends."""
-    return Rule(learning_rate, betas=(0.9, 0.999), epsilon=1e-8, weight_decay=0.01)
+    return Rule(learning_rate, weight_decay=0.01)
 
 
 def output_places(outputs: Any) -> list[int]:
@@ -42,12 +42,17 @@ def observation(
     outputs: NDArray[Any],
     gradients: NDArray[Any],
     weights: tuple[NDArray[Any], NDArray[Any]] | None,
+    clipped: NDArray[Any] | None = None,
 ) -> Observation:
-    """`outputs` has a row for each copy of the checked example. `weights`: before, and after."""
+    """`outputs` has a row for each copy of the checked example.
+
+    `weights` are from before and after the update, which used the `clipped` gradients if given.
+    """
     updates = []
     if weights:
         before, after = weights
-        updates.append(Update(rule, before[:, :-1], [gradients[:, :-1]], after[:, :-1]))
+        used = gradients if clipped is None else clipped
+        updates.append(Update(rule, before[:, :-1], [used[:, :-1]], after[:, :-1]))
     seen = {
         "model_outputs": outputs[0] if job.task == "reference" else outputs,
         "model_gradients": gradients,

@@ -8,6 +8,7 @@ import torch
 
 from macbench_shared.contract.job import Job
 from macbench_workloads.errors import TrialFailed
+from macbench_workloads.subject import Placement
 
 
 def choose(job: Job) -> str:
@@ -45,8 +46,11 @@ def memory_bytes(device: str) -> int | None:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
+def placement_of(tensors: list[Any]) -> Placement:
+    """PyTorch raises if operands lie apart, so a step runs where its weights and loss are."""
+    return Placement("cpu" if any(tensor.device.type == "cpu" for tensor in tensors) else "gpu")
+
+
 def peak_memory_bytes(device: str) -> int | None:
-    if device == "cuda":
-        return int(torch.cuda.max_memory_allocated())
-    # MPS keeps no peak, but its allocator holds on to what it took.
-    return int(torch.mps.driver_allocated_memory()) if device == "mps" else None
+    """Of tensors, without the allocator's cache. MPS has kept this peak since PyTorch 2.14."""
+    return None if device == "cpu" else int(torch.accelerator.max_memory_allocated()) or None

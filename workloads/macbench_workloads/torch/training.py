@@ -20,6 +20,7 @@ class Training(ABC):
 
     def __init__(self, job: Job, device: str, trained: list[Any], learning_rate: float) -> None:
         self.job, self.device, self.trained = job, device, trained
+        self.trained_parameters: int | None = sum(weight.numel() for weight in trained)
         self._rule = rule = observed.adamw(learning_rate)
         fused = job.settings.fused_optimizer or None
         self._optimizer = torch.optim.AdamW(
@@ -41,19 +42,17 @@ class Training(ABC):
         return float(self._loss)
 
     def placement(self) -> Placement:
-        """PyTorch raises if operands lie apart, so a step runs where its weights and loss are."""
-        on_cpu = any(tensor.device.type == "cpu" for tensor in (self._loss, *self.trained))
-        return Placement("cpu" if on_cpu else "gpu")
+        return devices.placement_of([self._loss, *self.trained])
 
     def peak_memory_bytes(self) -> int | None:
         return devices.peak_memory_bytes(self.device)
 
     def observe_on(self, batch: Any) -> Observation:
-        before = observed.sketches(self.trained, _read)
+        before = observed.sketches(self.trained, read)
         outputs = self._train(batch, watched=True).float().cpu().numpy()
         used = [place for place, weight in enumerate(self.trained) if weight.grad is not None]
-        gradients = observed.sketches([self.trained[place].grad for place in used], _read)
-        after = observed.sketches(self.trained, _read)
+        gradients = observed.sketches([self.trained[place].grad for place in used], read)
+        after = observed.sketches(self.trained, read)
         # A step of a 16-bit weight is mostly rounding.
         exact = all(weight.element_size() >= 4 for weight in self.trained)
         weights = (before[used], after[used]) if exact else None
@@ -70,6 +69,6 @@ class Training(ABC):
         return outputs
 
 
-def _read(tensor: Any, places: list[int]) -> tuple[list[float], float]:
+def read(tensor: Any, places: list[int]) -> tuple[list[float], float]:
     flat = tensor.detach().flatten().float()
     return flat[places].tolist(), flat.square().mean().item()

@@ -114,7 +114,7 @@ class Platform(ABC):
         gpu = None if gpu_index is None else self.fingerprint().machine.gpus[gpu_index]
         if gpu and gpu.memory_bytes and not gpu.unified_memory:
             return gpu.memory_bytes
-        return self.room_bytes()
+        return (gpu and gpu.working_set_bytes) or self.room_bytes()
 
     def cpu_load(self) -> float:
         """Over the next half second."""

@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 
-from macbench_shared.catalogue.case import Case, Recipe
+from macbench_shared.catalogue.case import Case, Recipe, Training
 from macbench_shared.catalogue.language import CONFIGS, Decoder
 from macbench_shared.catalogue.workloads.base import Workload as Workload
 from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
@@ -14,13 +14,18 @@ MB = 10**6
 
 
 def _language(
-    model: str, title: str, batch: int, length: int, lora: bool = True, checkpointing: bool = False
+    model: str,
+    title: str,
+    batch: int,
+    length: int,
+    training: Training = "lora",
+    checkpointing: bool = False,
 ) -> FinetuneWorkload:
     return FinetuneWorkload(
-        id=f"{model}-lora" if lora else model,
+        id=model if training == "full" else f"{model}-{training}",
         title=title,
         config=CONFIGS[model],
-        recipe=Recipe(training="lora" if lora else "full", checkpointing=checkpointing),
+        recipe=Recipe(training=training, checkpointing=checkpointing),
         version=2,
         batch_size=batch,
         sequence_length=length,
@@ -80,8 +85,12 @@ LANGUAGE = {spec.id: spec for spec in (
     _language("smollm2-135m", "LoRA on SmolLM2 135M", batch=4, length=512),
     _language("qwen3-0.6b", "LoRA on Qwen3 0.6B", batch=1, length=1024),
     _language("qwen3-4b", "LoRA on Qwen3 4B", batch=1, length=1024, checkpointing=True),
+    _language("qwen3-4b", "QLoRA on Qwen3 4B", batch=1, length=1024, checkpointing=True,
+              training="qlora"),
     _language("llama-3.1-8b", "LoRA on Llama 3.1 8B", batch=1, length=1024, checkpointing=True),
-    _language("gpt2-124m", "GPT-2 124M, every weight", batch=4, length=512, lora=False),
+    _language("llama-3.1-8b", "QLoRA on Llama 3.1 8B", batch=1, length=1024, checkpointing=True,
+              training="qlora"),
+    _language("gpt2-124m", "GPT-2 124M, every weight", batch=4, length=512, training="full"),
 )}
 # fmt: on
 WORKLOADS: dict[str, Workload] = {**CLASSIC, **LANGUAGE}
@@ -98,6 +107,12 @@ def workload_of(case: Case) -> Workload:
     if case.sequence_length:
         return FinetuneWorkload(id=case.workload)
     return ModuleWorkload(id=case.workload) if case.native else KerasModel(id=case.workload)
+
+
+def with_training(workload: Workload, training: Training | None) -> Workload:
+    """`qwen3-4b-lora` with QLoRA is the workload `qwen3-4b-qlora`, and must rank as that."""
+    model = workload.id.removesuffix("-lora").removesuffix("-qlora")
+    return LANGUAGE.get(f"{model}-{training}", workload)
 
 
 def find_workload(name: str) -> Workload:

@@ -19,6 +19,8 @@ class Workload(ABC):
     unit: ClassVar[str] = "samples/s"
     # Whether a machine that has a GPU measures it on the CPU too.
     compares_with_cpu: ClassVar[bool] = True
+    # Whether hardware ranks by its fastest batch size, instead of by the usual one.
+    ranks_best_batch: ClassVar[bool] = False
 
     id: str
     title: str = "Your own model"
@@ -37,7 +39,7 @@ class Workload(ABC):
     def tuning_candidates(self, case: Case, target: Target) -> Iterator[SettingsChange]: ...
 
     @abstractmethod
-    def snippet(self, backend: str, changes: SettingsChange) -> str:
+    def snippet(self, case: Case, changes: SettingsChange) -> str:
         """The code that makes these changes in a user's own script."""
 
     def usual(self, target: Target) -> Parameters:
@@ -50,6 +52,14 @@ class Workload(ABC):
     def check_changes(self, custom: Custom) -> None:
         """Raise a `UserError` if it cannot be changed in this way."""
         raise UserError("--model takes the place of workloads and their changes. Give it alone.")
+
+    def quantisation(self, backend: str, parameters: Parameters) -> str | None:
+        """The format of its weights, if they are quantised."""
+        return None
+
+    def changes_weights(self, parameters: Parameters) -> bool:
+        """Whether these parameters train other weights than the workload usually does."""
+        return False
 
     def in_unit(self, samples_per_second: float, parameters: Parameters) -> float:
         return samples_per_second

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from macbench_shared.catalogue import snippets, tuning
 from macbench_shared.catalogue.case import MAX_SEQUENCE_LENGTH, Case, Custom, Parameters, Recipe
-from macbench_shared.catalogue.language import DEFAULT_PRECISIONS, Decoder, Finetune
+from macbench_shared.catalogue.language import Decoder, Finetune
 from macbench_shared.catalogue.settings import Settings, SettingsChange
 from macbench_shared.catalogue.target import Target
 from macbench_shared.catalogue.workloads.base import Workload
@@ -20,6 +21,7 @@ class FinetuneWorkload(Workload):
     unit = "tokens/s"
     # Nobody who has a GPU fine-tunes on the CPU, where one step can take minutes.
     compares_with_cpu = False
+    ranks_best_batch = True
 
     # The model's config.json, from which transformers and mlx-lm each build it.
     config: Mapping[str, Any] = field(default_factory=dict, hash=False)
@@ -31,7 +33,21 @@ class FinetuneWorkload(Workload):
     @property
     def longest_sequence(self) -> int:
         """A model with a learnt table of positions cannot go beyond it."""
-        return self.config.get("n_positions") or MAX_SEQUENCE_LENGTH
+        positions = self.config.get("n_positions")
+        return positions if isinstance(positions, int) else MAX_SEQUENCE_LENGTH
+
+    @cached_property
+    def has_formula(self) -> bool:
+        """Whether its arithmetic and memory can be worked out from its config."""
+        try:
+            return bool(self.config and Decoder.from_config(self.config))
+        except UserError:
+            return False
+
+    def quantisation(self, backend: str, parameters: Parameters) -> str | None:
+        if parameters.training != "qlora":
+            return None
+        return "4-bit affine" if backend == "mlx" else "NF4"
 
     def complete(self, asked: Parameters, target: Target) -> Parameters:
         if (asked.sequence_length or 0) > self.longest_sequence:
@@ -43,7 +59,7 @@ class FinetuneWorkload(Workload):
             **vars(asked.over(self.recipe)),
             batch_size=asked.batch_size or self.batch_size,
             sequence_length=asked.sequence_length or self.sequence_length,
-            precision=asked.precision or DEFAULT_PRECISIONS["gpu" if target.is_gpu else "cpu"],
+            precision=asked.precision or target.language_precision,
         )
 
     def label(self, parameters: Parameters) -> str:
@@ -66,23 +82,28 @@ class FinetuneWorkload(Workload):
             parameters.precision or "bfloat16",
         )
 
+    def changes_weights(self, parameters: Parameters) -> bool:
+        asked, usual = parameters.over(self.recipe), self.recipe.over(Recipe())
+        return replace(asked, checkpointing=usual.checkpointing, accumulate=1) != usual
+
     def in_unit(self, samples_per_second: float, parameters: Parameters) -> float:
         return samples_per_second * (parameters.sequence_length or 1)
 
     def gflop_per_sample(self, parameters: Parameters) -> float:
-        if not self.config:
+        if not self.has_formula:
             return 0
         finetune = self.finetune(parameters)
         return finetune.flops_per_token * finetune.sequence_length / 1e9
 
     def needed_bytes(self, case: Case, settings: Settings, target: Target) -> int | None:
-        if not self.config:
+        if not self.has_formula:
             return None
         finetune = self.finetune(case, settings.checkpointing)
-        return finetune.needed_bytes(case.backend, target.vendor, settings.attention == "eager")
+        finetune = replace(finetune, chunked_loss=settings.chunked_loss)
+        return finetune.needed_bytes(case.backend, target, settings.attention == "eager")
 
     def tuning_candidates(self, case: Case, target: Target) -> Iterator[SettingsChange]:
-        return tuning.for_finetune(case, target, bool(case.checkpointing))
+        return tuning.for_finetune(case, target)
 
-    def snippet(self, backend: str, changes: SettingsChange) -> str:
-        return snippets.for_finetune(backend, changes)
+    def snippet(self, case: Case, changes: SettingsChange) -> str:
+        return snippets.for_finetune(case, changes)

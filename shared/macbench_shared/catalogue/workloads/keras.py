@@ -55,8 +55,8 @@ class KerasModel(Workload):
     def tuning_candidates(self, case: Case, target: Target) -> Iterator[SettingsChange]:
         return tuning.for_keras(case, target)
 
-    def snippet(self, backend: str, changes: SettingsChange) -> str:
-        return snippets.for_keras(backend, changes)
+    def snippet(self, case: Case, changes: SettingsChange) -> str:
+        return snippets.for_keras(case.backend, changes)
 
 
 @dataclass(frozen=True, kw_only=True)

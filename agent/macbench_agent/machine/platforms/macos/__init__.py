@@ -4,13 +4,16 @@ import ctypes
 import json
 import platform
 import re
+import sys
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from macbench_agent.machine.platforms.base import Platform, PowerMeter
 from macbench_agent.machine.platforms.macos import parsing
 from macbench_agent.machine.platforms.macos.power import ChipMeter
 from macbench_agent.machine.platforms.nvidia import Card
+from macbench_agent.machine.platforms.shell import whole_number
 from macbench_shared.contract.machine import Fingerprint
 from macbench_shared.contract.report import Thermal
 
@@ -52,7 +55,12 @@ class MacOS(Platform):
     has_bfloat16 = False
 
     def describe(self) -> Fingerprint:
-        return parsing.fingerprint(self.capture())
+        return parsing.fingerprint(self.capture(), self.working_set_bytes())
+
+    def working_set_bytes(self) -> int | None:
+        """It is read in a process of its own, so that a fault in Metal cannot end the agent."""
+        script = Path(__file__).with_name("working_set.py")
+        return whole_number(self.output_of(sys.executable, "-I", str(script)).strip())
 
     def capture(self, *files: str) -> parsing.Capture:
         """Of these commands, or of all. One that failed is left out."""
@@ -93,7 +101,8 @@ class MacOS(Platform):
         return None if failed else int(usage[_LIFETIME_MAX_PHYS_FOOTPRINT])
 
     def worker_variables(self, card: Card | None) -> dict[str, str]:
-        return {}
+        """With the display on, macOS's watchdog would end long GPU work: ml-explore/mlx#3267."""
+        return {"AGX_RELAX_CDM_CTXSTORE_TIMEOUT": "1"}
 
     @cached_property
     def system(self) -> Any:

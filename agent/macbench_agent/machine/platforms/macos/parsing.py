@@ -13,7 +13,7 @@ Capture = dict[str, str]
 _BYTES = {"MB": 2**20, "GB": 2**30, "TB": 2**40}
 
 
-def fingerprint(capture: Capture) -> Fingerprint:
+def fingerprint(capture: Capture, working_set_bytes: int | None = None) -> Fingerprint:
     profile = json.loads(capture.get("system_profiler.json") or "{}")
     hardware: dict[str, Any] = next(iter(profile.get("SPHardwareDataType", [])), {})
     displays = profile.get("SPDisplaysDataType", [])
@@ -33,6 +33,9 @@ def fingerprint(capture: Capture) -> Fingerprint:
     apple_silicon = (chip or "").startswith("Apple")
     if apple_silicon and not gpus and not virtual:
         gpus = [_gpu({"sppci_model": chip}, capture)]
+    if working_set_bytes:
+        working_set = {"working_set_bytes": working_set_bytes}
+        gpus = [gpu.model_copy(update=working_set) if gpu.unified_memory else gpu for gpu in gpus]
     processors = [int(n) for n in re.findall(r"\d+", str(hardware.get("number_processors", "")))]
     tiers = _named_tiers(sysctl) or _positional_tiers(processors, chip, versions)
     cores = processors[0] if processors else sum((tiers or {}).values())
