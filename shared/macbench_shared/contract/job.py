@@ -39,17 +39,39 @@ class Epochs:
     checkpoint_dir: str | None = None
 
 
+@dataclass(frozen=True)
+class Probe:
+    """A short measurement of a language model, for an estimate."""
+
+    # Batch sizes with their lengths, the smallest first.
+    shapes: list[list[int]]
+    # Whether to train slices of the model, which also stop short of a shape that is too costly.
+    sliced: bool
+    room_bytes: int
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A user's training examples, whose tokens are to be counted."""
+
+    file: str
+    # A Hugging Face id, or a folder.
+    tokenizer: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job(Case):
     """A case, and how to run it."""
 
     # `identify` only loads a user's file, to say which framework its model is written in.
-    task: Literal["measure", "reference", "train", "identify"] = "measure"
+    task: Literal["measure", "reference", "train", "identify", "probe", "tokenize"] = "measure"
     settings: Settings = field(default_factory=Settings)
     budget: Budget = Budget()
     # Where a changed model's reference is written or read. Without it, the shipped one is used.
     reference_file: str | None = None
     epochs: Epochs | None = None
+    probe: Probe | None = field(default=None, hash=False)
+    examples: Examples | None = None
     # Where a user's own model is.
     model: str | None = None
     # The config.json of a language model that is not in the catalogue.
@@ -96,5 +118,6 @@ class Job(Case):
     def from_json(cls, text: str) -> "Job":
         fields = json.loads(text)
         parts = {"settings": Settings, "custom": Custom, "budget": Budget, "epochs": Epochs}
+        parts |= {"probe": Probe, "examples": Examples}
         built = {name: kind(**fields[name]) for name, kind in parts.items() if fields[name]}
         return cls(**fields | built)
