@@ -16,7 +16,7 @@ NVIDIA := $(wildcard /proc/driver/nvidia/version /usr/lib/wsl/lib/libcuda.so.1)
 APART := $(if $(NVIDIA),$(filter torch jax,$(EXTRAS)))
 # A release of PyTorch other than the ranked one, such as TORCH=2.13.0.
 TORCH ?=
-INSTALL := $(BIN)/python -m scripts.install --uv '$(UV)' --torch '$(TORCH)'
+INSTALL := $(BIN)/macbench-agent install --checkout --yes $(if $(TORCH),--torch-release '$(TORCH)')
 BROWSE := @echo; echo "To open it in a browser, run 'make serve' and go to http://127.0.0.1:8765"
 
 .PHONY: run run-language serve test quick rehearse lint base install back-ends torch jax mlx
@@ -28,7 +28,7 @@ run: install
 	$(BROWSE)
 
 run-language: base
-	$(INSTALL) language
+	@$(INSTALL) language
 	$(BIN)/macbench-agent submit --suite language --quick --server ""
 	$(BIN)/macbench-server top --workload smollm2-135m-lora
 	$(BROWSE)
@@ -63,9 +63,14 @@ base: $(UV)
 install: base
 	@$(INSTALL) classic $(APART)
 
+# Only the tests and benchmarks use TRL.
+back-ends: FOR_TESTS := --with trl
 back-ends: torch jax mlx
 
-torch jax mlx: base
+torch: base
+	@$(INSTALL) $@ $(FOR_TESTS)
+
+jax mlx: base
 	@$(INSTALL) $@
 
 bench: install

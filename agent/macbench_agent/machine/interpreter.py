@@ -10,13 +10,10 @@ from pathlib import Path
 
 import macbench_shared
 import macbench_workloads
-from macbench_agent.machine import variables
+from macbench_agent.machine import environments, variables
 from macbench_agent.machine.platforms import shell
 from macbench_shared.contract.machine import Software
 from macbench_shared.errors import UserError
-
-# Where `make torch` and its like put a back end, beside the checkout's .venv.
-OTHER_ENVIRONMENTS = Path(sys.prefix).parent / ".tools" / "envs"
 
 
 @dataclass(frozen=True)
@@ -71,11 +68,11 @@ class Interpreter:
 
 
 def candidates(scratch: Path, python: str | None) -> list[Interpreter]:
-    """The one that was named; or else this one, then the checkout's others."""
+    """The one that was named; or else this one, then those that macbench has installed."""
     if python:
         return [Interpreter(scratch, str(Path(python).expanduser()))]
-    others = (ready.parent / "bin/python" for ready in sorted(OTHER_ENVIRONMENTS.glob("*/ready")))
-    return [Interpreter(scratch), *(Interpreter(scratch, str(p)) for p in others if p.exists())]
+    others = (environments.python_of(folder) for folder in environments.installed())
+    return [Interpreter(scratch), *(Interpreter(scratch, str(other)) for other in others)]
 
 
 def _prepend(chosen: dict[str, str], name: str, folder: str) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from macbench_agent.machine.doctor import gpus, installation
@@ -15,7 +16,7 @@ from macbench_shared.errors import UserError
 
 @dataclass(frozen=True)
 class Devices:
-    # A place in the fingerprint's GPUs, or None for the CPU.
+    # An index into the fingerprint's GPUs, or None for the CPU.
     indexes: tuple[int | None, ...]
     notice: str | None = None
 
@@ -27,6 +28,7 @@ class Wanted:
     backend: str | None = None
     suites: Sequence[str] = ("classic",)
     device: str | None = None
+    qlora: bool = False
 
 
 class Merit(NamedTuple):
@@ -41,14 +43,15 @@ class Merit(NamedTuple):
 
 
 def strongest_first(platform: Platform) -> list[int]:
-    """The places of the GPUs that some back end supports. The first card often drives a display."""
+    """The indexes of the GPUs that some back end supports. The first one often drives a display."""
     described = platform.fingerprint().machine.gpus
 
     def strength(index: int) -> tuple[float, int]:
         card = platform.card(index)
         return card.strength if card else 0, described[index].memory_bytes or 0
 
-    supported = (index for index, gpu in enumerate(described) if gpu.vendor != "other")
+    vendors = {vendor for spec in BACKENDS.values() for vendor in spec.gpu_vendors}
+    supported = (index for index, gpu in enumerate(described) if gpu.vendor in vendors)
     return sorted(supported, key=strength, reverse=True)
 
 
@@ -60,30 +63,34 @@ def gpu_named(platform: Platform, text: str | None) -> Gpu | None:
     return described[indexes[0]] if indexes else None
 
 
-def choose_backend(fingerprint: Fingerprint, suite: str, gpu: Gpu | None) -> str:
+def choose_backend(
+    fingerprint: Fingerprint, suite: str, gpu: Gpu | None, qlora: bool = False
+) -> str:
     """The best installed one for this suite and device, or else the best one to install."""
     able = (spec for spec in BACKENDS.values() if suite in spec.libraries)
-    return max(able, key=lambda spec: _merit(fingerprint, spec, suite, gpu)).id
+    return max(able, key=lambda spec: _merit(fingerprint, spec, suite, gpu, qlora)).id
 
 
 def choose_interpreter(
     platform: Platform, interpreters: Sequence[Interpreter], wanted: Wanted
 ) -> Interpreter:
     """The first, unless it cannot do what is wanted and another environment does better."""
-    gpu = gpu_named(platform, wanted.device)
-
-    def merit(interpreter: Interpreter) -> Merit:
-        fingerprint, merits = platform.fingerprint(interpreter.software), []
-        for suite in wanted.suites:
-            spec = BACKENDS[wanted.backend or choose_backend(fingerprint, suite, gpu)]
-            merits.append(_merit(fingerprint, spec, suite, gpu))
-        return min(merits)
-
+    merit = partial(merit_of, platform, wanted=wanted)
     own = merit(interpreters[0])
     if own.installed and own.uses_device:
         return interpreters[0]
     best = max(interpreters, key=merit)
     return best if merit(best).installed and merit(best)[:2] > own[:2] else interpreters[0]
+
+
+def merit_of(platform: Platform, interpreter: Interpreter, wanted: Wanted) -> Merit:
+    """That of its best back end, for the suite that it serves least well."""
+    fingerprint, merits = platform.fingerprint(interpreter.software), []
+    gpu = gpu_named(platform, wanted.device)
+    for suite in wanted.suites:
+        spec = BACKENDS[wanted.backend or choose_backend(fingerprint, suite, gpu, wanted.qlora)]
+        merits.append(_merit(fingerprint, spec, suite, gpu, wanted.qlora))
+    return min(merits)
 
 
 def choose_devices(
@@ -97,11 +104,12 @@ def choose_devices(
     usable = [index for index in order if described[index].vendor in spec.gpu_vendors]
     obstacles = {index: gpus.obstacle(fingerprint, spec, described[index]) for index in usable}
     # A GPU that was asked for is tried, if that is possible at all. Loading a build that has no
-    # kernels for a card can take many minutes before it fails.
+    # kernels for a GPU can take many minutes before it fails.
     hopeless = ("native-windows",) if text else gpus.WRONG_BUILD
     usable = [i for i, fault in obstacles.items() if not (fault and fault.code in hopeless)]
     if not usable:
-        why, remedy = "No usable GPU was found", gpus.driver_fault(platform)
+        why = "No usable GPU was found"
+        remedy = gpus.driver_fault(platform) or gpus.unsupported(fingerprint)
         if order:
             why, remedy = f"{backend} cannot use this GPU", obstacles.get(order[0])
             why += "" if remedy else " (--backend torch can)"
@@ -132,13 +140,18 @@ def _name(gpu: Gpu) -> str:
     return f"{gpu.name}, MIG {gpu.mig_profile}" if gpu.mig_profile else gpu.name
 
 
-def _merit(fingerprint: Fingerprint, spec: BackendSpec, suite: str, gpu: Gpu | None) -> Merit:
-    installed = bool(fingerprint.software and installation.has(fingerprint.software, spec, suite))
+def _merit(
+    fingerprint: Fingerprint, spec: BackendSpec, suite: str, gpu: Gpu | None, qlora: bool
+) -> Merit:
+    software = fingerprint.software
+    installed = bool(software and installation.has(software, spec, suite, qlora))
     uses_device = gpu is None
     if gpu and gpu.vendor in spec.gpu_vendors:
         fault = gpus.obstacle(fingerprint, spec, gpu)
         # What is not installed yet will come with its plug-in and libraries.
         uses_device = not fault or (not installed and fault.code in gpus.MISSING_PART)
+        # A virtual Mac is no reason to leave the back end that the main ranking is on.
+        uses_device |= bool(fault and fault.code == "virtual-gpu" and spec.id == DEFAULT_BACKEND)
     fastest = gpu is not None and gpu.vendor in spec.fastest_on
     earlier = -list(BACKENDS).index(spec.id)
     return Merit(installed, uses_device, spec.id == DEFAULT_BACKEND, fastest, earlier)

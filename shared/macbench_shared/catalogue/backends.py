@@ -15,11 +15,13 @@ class Library:
     release: str
     # The worker's module that trains them on this back end.
     module: str
+    # What QLoRA needs besides.
+    qlora_packages: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class CudaBuild:
-    """One published build of a framework, and the cards that it has kernels for."""
+    """One published build of a framework, and the GPUs that it has kernels for."""
 
     title: str
     least_capability: float
@@ -43,16 +45,23 @@ class BackendSpec:
     libraries: Mapping[str, Library]
     # The extra of pyproject.toml that installs it.
     extra: str
+    # The extra that adds its CUDA libraries, where they are not part of the framework.
+    cuda_extra: str | None = None
+    # Roughly how much disk its environment takes, without and with CUDA's libraries.
+    disk_gb: float = 1
+    cuda_disk_gb: float = 6
     gpu_vendors: tuple[str, ...] = ()
     gpu_on_windows: bool = False
     # The vendors on whose GPUs it is the first choice, where the default back end cannot run.
     fastest_on: tuple[str, ...] = ()
+    # Whether it is known to train on the paravirtual GPU of a virtual Mac.
+    on_virtual_apple_gpu: bool = False
     # The least macOS on Apple Silicon, and its own least release that computes rightly there.
     least_macos: str = "0"
     least_release_on_metal: str = "0"
     # The one that a plain install brings comes first.
     cuda_builds: tuple[CudaBuild, ...] = ()
-    # It needs one of these distributions to use a card.
+    # It needs one of these distributions to use an NVIDIA GPU.
     cuda_packages: tuple[str, ...] = ()
     # Plug-ins that drive an Apple GPU for it, each with the release that ranks by default.
     plugins: Mapping[str, str] = field(default_factory=dict)
@@ -63,7 +72,7 @@ class BackendSpec:
 
     @property
     def install_command(self) -> str:
-        return "make install" if self.id == DEFAULT_BACKEND else f"make {self.id}"
+        return f"macbench-agent install {self.id}"
 
 
 def _keras(backend: str, *companions: str) -> Library:
@@ -73,7 +82,8 @@ def _keras(backend: str, *companions: str) -> Library:
 # fmt: off
 BACKENDS = {spec.id: spec for spec in (
     BackendSpec(
-        id="tensorflow", title="TensorFlow", release="2.19", extra="agent",
+        id="tensorflow", title="TensorFlow", release="2.19", extra="agent", cuda_extra="cuda",
+        disk_gb=2.5, cuda_disk_gb=7,
         distributions=("tensorflow", "tensorflow-cpu", "tensorflow-macos", "tf-nightly"),
         libraries={"classic": _keras("tensorflow")}, gpu_vendors=("apple", "nvidia"),
         plugins={"tensorflow-metal": "1.2", "metal-pluggable-device": ""},
@@ -85,10 +95,11 @@ BACKENDS = {spec.id: spec for spec in (
     ),
     BackendSpec(
         id="torch", title="PyTorch", distributions=("torch",), release="2.14", extra="torch",
+        disk_gb=1.3, cuda_disk_gb=6,
         libraries={
             "classic": _keras("torch"),
             "language": Library(("transformers", "peft"), "5.27",
-                                "macbench_workloads.torch.language"),
+                                "macbench_workloads.torch.language", ("bitsandbytes",)),
             "module": Library((), "", "macbench_workloads.torch.modules"),
         },
         gpu_vendors=("apple", "nvidia"), gpu_on_windows=True,
@@ -101,29 +112,30 @@ BACKENDS = {spec.id: spec for spec in (
                       least_driver=525),
             CudaBuild(title="CUDA 12.8", tag="cu128", least_capability=7.5, least_driver=570),
         ),
-        gpu_remedy="PyTorch needs a build that suits the card and its driver. In the macbench "
-        "checkout, run `make torch`; on Windows, the command that pytorch.org/get-started gives.",
+        gpu_remedy="PyTorch needs a build that suits the GPU and its driver. Run "
+        "`macbench-agent install torch`.",
         switches=("tf32", "intra_op_threads", "attention", "checkpointing", "compiled",
                   "fused_optimizer"),
     ),
     BackendSpec(
         id="jax", title="JAX", distributions=("jaxlib",), release="0.10", extra="jax",
+        cuda_extra="jax-cuda", disk_gb=0.6, cuda_disk_gb=5,
         libraries={"classic": _keras("jax")}, gpu_vendors=("nvidia",),
         cuda_packages=("jax-cuda12-plugin", "jax-cuda13-plugin"),
-        gpu_remedy="JAX needs its CUDA plug-in. In the macbench checkout, run `make jax`, or "
-        "`pip install 'jax[cuda12]~=0.10.0'`.",
+        gpu_remedy="JAX needs its CUDA plug-in. Run `macbench-agent install jax`.",
         switches=("tf32", "steps_per_call"),
     ),
     BackendSpec(
         id="mlx", title="MLX", distributions=("mlx",), release="0.32", extra="mlx",
+        disk_gb=0.5,
         libraries={
             "classic": _keras("mlx", "keras-mlx"),
             "language": Library(("mlx-lm",), "0.32", "macbench_workloads.mlx.language"),
             "module": Library((), "", "macbench_workloads.mlx.modules"),
         },
         gpu_vendors=("apple",), fastest_on=("apple",), least_macos="14.0",
-        gpu_remedy="MLX needs an arm64 Python. In the macbench checkout, run "
-        "`arch -arm64 make mlx`.",
+        on_virtual_apple_gpu=True,
+        gpu_remedy="MLX needs an arm64 Python. Run `macbench-agent install mlx --force`.",
         switches=("tf32", "checkpointing"),
     ),
 )}

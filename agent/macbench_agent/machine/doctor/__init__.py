@@ -1,4 +1,4 @@
-"""What is wrong with a set-up, and the command that mends it. It imports no framework."""
+"""What is wrong with a set-up, and the command that fixes it. It imports no framework."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,16 +17,22 @@ from macbench_shared.errors import UserError
 def diagnose(
     platform: Platform, environments: Sequence[Software], trouble: Trouble
 ) -> list[Finding]:
-    """`trouble` is of the first environment. The others are the checkout's other back ends."""
+    """`trouble` is of the first environment, which is the one in which TensorFlow would run."""
     software, fingerprint = environments[0], platform.fingerprint()
     installed = [spec for spec in BACKENDS.values() if _is_in(environments, spec.id)]
     findings = [installation.ROSETTA if fingerprint.machine.rosetta else None]
     findings += [installation.old_macos(fingerprint, spec) for spec in installed]
-    findings += [gpus.driver_fault(platform)]
-    if installed and not software.framework_version("tensorflow"):
+    findings += [gpus.driver_fault(platform), gpus.unsupported(fingerprint)]
+    if not installed:
+        message = "No training framework is installed yet."
+        remedy = "Your first run will offer to install one, as does `macbench-agent install`."
+        findings.append(Note("no-framework", message, remedy))
+    elif not software.framework_version("tensorflow"):
         names = " or ".join(spec.id for spec in installed)
         message = f"TensorFlow is not installed, so only --backend {names} works."
-        findings.append(Note("no-tensorflow", message, f"To add it: {REINSTALL}"))
+        findings.append(
+            Note("no-tensorflow", message, "To add it, run `macbench-agent install tensorflow`.")
+        )
     else:
         findings += _tensorflow(software, trouble)
     findings += _gpus(platform, environments, trouble)
@@ -42,7 +48,7 @@ def diagnose(
     return list(dict.fromkeys(filter(None, findings)))
 
 
-def require(fingerprint: Fingerprint, backend: str, suite: str) -> None:
+def require(fingerprint: Fingerprint, backend: str, suite: str, qlora: bool = False) -> None:
     """Stop before measuring when every case would fail for one reason."""
     spec, software = BACKENDS[backend], fingerprint.software
     assert software
@@ -51,16 +57,15 @@ def require(fingerprint: Fingerprint, backend: str, suite: str) -> None:
         raise UserError(
             f"{spec.title} does not run the {suite} workloads. Leave --backend out, or give {able}."
         )
-    if backend == "tensorflow" and (fault := installation.tensorflow_fault(software)):
-        raise UserError(str(fault))
-    if not installation.has(software, spec, suite):
+    if lacking := installation.lacking(software, spec, suite, qlora):
         if fault := installation.uninstallable(fingerprint, spec):
             raise UserError(str(fault))
         raise UserError(
-            f"The {backend} back end is not installed, or lacks "
-            f"{' or '.join(spec.libraries[suite].packages)}. In the macbench checkout, run "
-            f"`{spec.install_command}` or `pip install '.[{spec.extra}]'`."
+            f"This Python lacks {' and '.join(lacking)}. Install that with its pip, or leave "
+            f"--python out, and macbench will install {spec.title} into its own home."
         )
+    if backend == "tensorflow" and (fault := installation.tensorflow_fault(software)):
+        raise UserError(str(fault))
 
 
 def explain_failure(
@@ -105,10 +110,16 @@ def _gpus(
                     obstacle = None
                 elif seen == 0 and not obstacle:
                     obstacle = gpus.unexplained(fingerprint, gpu)
-                obstacles.append(obstacle)
-    # No build suits every card. That is no problem while some back end runs on some card.
-    for obstacle in filter(None, obstacles):
-        harmless = obstacle.code in gpus.WRONG_BUILD and None in obstacles
+                obstacles.append((spec.id, obstacle))
+    # No build suits every GPU. That is no problem while some back end runs on some GPU.
+    working = {backend for backend, obstacle in obstacles if not obstacle}
+    for backend, obstacle in obstacles:
+        # Another environment may have the same back end with the part that this one lacks.
+        if not obstacle or (
+            obstacle.code in (*gpus.MISSING_PART, "cpu-build") and backend in working
+        ):
+            continue
+        harmless = obstacle.code == "virtual-gpu" or (obstacle.code in gpus.WRONG_BUILD and working)
         yield replace(obstacle, level="note") if harmless else obstacle
 
 

@@ -17,5 +17,5 @@ class Finding:
 
 
 Note = partial(Finding, level="note")
-REINSTALL = "In the macbench checkout, run `make install`."
+REINSTALL = "Run `macbench-agent install tensorflow --force`, which makes a fresh environment."
 METAL_PINS = "`pip install tensorflow==2.19.1 tensorflow-metal==1.2.0`"

@@ -1,40 +1,52 @@
 """Whether a back end can use a GPU, as far as that shows without loading it."""
 
-from macbench_agent.machine.doctor.findings import METAL_PINS, Finding
+from macbench_agent.machine.doctor.findings import METAL_PINS, Finding, Note
 from macbench_agent.machine.doctor.installation import old_macos
 from macbench_agent.machine.platforms import Platform
 from macbench_shared.catalogue.backends import BACKENDS, BackendSpec, CudaBuild, numbers_of
 from macbench_shared.contract.machine import Fingerprint, Gpu, Software
 
 # The obstacles that nothing but another build or back end removes.
-WRONG_BUILD = ("card-too-new", "card-too-old", "no-arm-build", "native-windows")
+WRONG_BUILD = ("card-too-new", "card-too-old", "no-arm-build", "native-windows", "virtual-gpu")
 MISSING_PART = ("no-metal", "no-cuda")
-_USE_TORCH = (
-    "In the macbench checkout, run `make torch && .venv/bin/macbench-agent submit --backend torch`."
-)
+_UNSUPPORTED = {"amd": "AMD", "intel": "Intel"}
+
+
+def unsupported(fingerprint: Fingerprint) -> Finding | None:
+    """Names the GPUs of makers that no back end supports."""
+    others = [gpu for gpu in fingerprint.machine.gpus if gpu.vendor in _UNSUPPORTED]
+    if not others:
+        return None
+    names = " and ".join(dict.fromkeys(gpu.name for gpu in others))
+    makers = " and ".join(dict.fromkeys(_UNSUPPORTED[gpu.vendor] for gpu in others))
+    return Note(
+        "unsupported-gpu",
+        f"This machine has {names}, but {makers} GPUs are not yet supported.",
+        "macbench measures Apple and NVIDIA GPUs, and any CPU.",
+    )
 
 
 def driver_fault(platform: Platform) -> Finding | None:
-    """Why an NVIDIA card is not in the fingerprint."""
+    """Why an NVIDIA GPU is not in the fingerprint."""
     if platform.nvidia.awaits_restart:
         return Finding(
             "driver-mismatch",
             "NVIDIA's driver and its libraries do not match: it was upgraded, and the old one is "
             "still loaded.",
-            "Restart the machine. Then, in the macbench checkout, run `make install`.",
+            "Restart the machine, then run `macbench-agent install`.",
         )
     if platform.has_driverless_card():
         return Finding(
             "no-driver",
-            "This machine has an NVIDIA card, but no working driver.",
+            "This machine has an NVIDIA GPU, but no working driver.",
             "Install one (on Ubuntu: `sudo ubuntu-drivers install`), restart, and run "
-            "`make install`.",
+            "`macbench-agent install`.",
         )
     return None
 
 
 def build_for(fingerprint: Fingerprint, spec: BackendSpec, gpu: Gpu) -> CudaBuild | None:
-    """The first of a back end's published builds that runs on this card with this driver."""
+    """The first of a back end's published builds that runs on this GPU with this driver."""
     return next((b for b in spec.cuda_builds if not _mismatch(fingerprint, b, gpu)), None)
 
 
@@ -46,6 +58,9 @@ def obstacle(fingerprint: Fingerprint, spec: BackendSpec, gpu: Gpu) -> Finding |
         message = f"{spec.title} does not use GPUs on native Windows."
         remedy = "Run `wsl --install`, and install macbench inside WSL2."
         return Finding("native-windows", message, remedy)
+    if gpu.vendor == "apple" and fingerprint.machine.virtual and not spec.on_virtual_apple_gpu:
+        message = f"{spec.title} cannot train on the paravirtual GPU of a virtual Mac."
+        return Finding("virtual-gpu", message, "MLX can: add --backend mlx.")
     if gpu.vendor == "apple":
         return old_macos(fingerprint, spec) or _apple_obstacle(spec, version, packages)
     if version.endswith("+cpu"):
@@ -59,7 +74,7 @@ def obstacle(fingerprint: Fingerprint, spec: BackendSpec, gpu: Gpu) -> Finding |
             "no-cuda",
             f"{spec.title}'s CUDA libraries are not installed in this environment.",
             spec.gpu_remedy
-            or "Run `make install`, or `pip install 'tensorflow[and-cuda]==2.19.1'`.",
+            or f"Run `{spec.install_command}`, or `pip install 'tensorflow[and-cuda]==2.19.1'`.",
         )
     return None
 
@@ -70,7 +85,8 @@ def two_cudas(software: Software) -> Finding | None:
     return Finding(
         "two-cudas",
         "TensorFlow's and PyTorch's CUDA libraries are both here, and may clash.",
-        "In the macbench checkout, run `rm -r .venv && make install torch`, which parts them.",
+        "Install macbench without extras. `macbench-agent install tensorflow torch` then gives "
+        "each an environment of its own.",
     )
 
 
@@ -98,8 +114,7 @@ def _apple_obstacle(spec: BackendSpec, version: str, packages: dict[str, str]) -
             "wrong-on-metal",
             f"{spec.title} {version} computes large products wrongly on some Apple GPUs. "
             f"Macs need {spec.least_release_on_metal} or later.",
-            f"In the macbench checkout, run `{spec.install_command}`, or "
-            f"`pip install --upgrade '.[{spec.extra}]'`.",
+            f"Run `{spec.install_command}`.",
         )
     return None
 
@@ -130,12 +145,12 @@ def _mismatch(fingerprint: Fingerprint, build: CudaBuild, gpu: Gpu) -> tuple[str
 
 def _remedy(fingerprint: Fingerprint, gpu: Gpu) -> str:
     if build := build_for(fingerprint, BACKENDS["torch"], gpu):
-        return f"PyTorch's build for {build.title} works. {_USE_TORCH}"
+        return f"PyTorch's build for {build.title} works. Run `macbench-agent install torch`."
     if float(gpu.compute_capability or 0) < min(
         build.least_capability for build in BACKENDS["torch"].cuda_builds
     ):
-        return "No current framework has. Measure the processor, with --device cpu."
+        return "No supported framework can use this GPU. Measure the CPU, with --device cpu."
     return (
         "Upgrade the driver (on Ubuntu: `sudo ubuntu-drivers install`), restart, and run "
-        "`make install` in the macbench checkout."
+        "`macbench-agent install`."
     )

@@ -17,15 +17,22 @@ METAL_PAIRS = {"1.2": ("2.18", "2.19"), "1.1": ("2.14", "2.15", "2.16", "2.17"),
 ROSETTA = Finding(
     "rosetta",
     "This Python is an Intel build under Rosetta: it is slow and cannot use the GPU.",
-    "In the macbench checkout, run `arch -arm64 make install`, which fetches an arm64 Python.",
+    "Install macbench on an arm64 Python: give uvx or `uv tool install` the option "
+    "`--python cpython-3.12-macos-aarch64-none`.",
 )
 
 
-def has(software: Software, spec: BackendSpec, suite: str) -> bool:
+def has(software: Software, spec: BackendSpec, suite: str, qlora: bool = False) -> bool:
     """Whether all that this suite needs on this back end is installed."""
-    library = spec.libraries.get(suite)
-    needed = library and set(library.packages) <= set(software.packages)
-    return bool(needed and software.framework_version(spec.id))
+    return suite in spec.libraries and not lacking(software, spec, suite, qlora)
+
+
+def lacking(software: Software, spec: BackendSpec, suite: str, qlora: bool) -> list[str]:
+    """The packages that this suite needs on this back end, and that are not installed."""
+    library = spec.libraries[suite]
+    needed = (*library.packages, *(library.qlora_packages if qlora else ()))
+    framework = [] if software.framework_version(spec.id) else [spec.distributions[0]]
+    return framework + [name for name in needed if name not in software.packages]
 
 
 def old_macos(fingerprint: Fingerprint, spec: BackendSpec) -> Finding | None:
@@ -42,10 +49,12 @@ def old_macos(fingerprint: Fingerprint, spec: BackendSpec) -> Finding | None:
 
 
 def uninstallable(fingerprint: Fingerprint, spec: BackendSpec) -> Finding | None:
+    if fingerprint.machine.rosetta:
+        return ROSETTA
     intel_mac = fingerprint.system.os == "macos" and fingerprint.machine.architecture == "x86_64"
     if intel_mac and spec.id != DEFAULT_BACKEND:
         message = f"{spec.title} is no longer published for Intel Macs."
-        return Finding("intel-mac", message, "The classic workloads run there, with `make run`.")
+        return Finding("intel-mac", message, "The classic workloads run there, on TensorFlow.")
     return old_macos(fingerprint, spec)
 
 
@@ -57,13 +66,13 @@ def tensorflow_fault(software: Software) -> Finding | None:
         return Finding(
             "python",
             f"The suite's TensorFlow and its Metal plug-in do not exist for Python {python}.",
-            "In the macbench checkout, run `make install`, which fetches Python 3.12.",
+            "Run `macbench-agent install tensorflow`, which fetches Python 3.12.",
         )
     if not tensorflow:
         return Finding(
             "no-tensorflow",
             "TensorFlow is not installed.",
-            "In the macbench checkout, run `make install` or `pip install '.[agent]'`.",
+            "Run `macbench-agent install tensorflow`.",
         )
     if (pairs := METAL_PAIRS.get(release_of(plugin))) and release_of(tensorflow) not in pairs:
         return Finding(
@@ -99,10 +108,13 @@ def dataset_faults(packages: dict[str, str], import_error: str | None) -> list[F
 
 def ranking_notes(software: Software) -> Iterator[Finding]:
     for name in software.other_builds:
+        spec = next(
+            (s for s in BACKENDS.values() if name in s.distributions), BACKENDS[DEFAULT_BACKEND]
+        )
         yield Note(
             "other-build",
             f"{name} is self-built or not its makers' wheel, so its results rank behind a filter.",
-            "For the main ranking, run `make install` in a fresh checkout.",
+            f"For the main ranking, run `{spec.install_command}`.",
         )
     for spec in BACKENDS.values():
         wanted = {spec.title: (software.framework_version(spec.id), spec.release)} | {
@@ -119,6 +131,5 @@ def ranking_notes(software: Software) -> Iterator[Finding]:
             yield Note(
                 "other-release",
                 f"{'; '.join(other)}. So {spec.title}'s results rank behind a filter.",
-                f"Unless this machine needs that release, run `{spec.install_command}` in the "
-                "macbench checkout.",
+                f"Unless this machine needs that release, run `{spec.install_command} --force`.",
             )
