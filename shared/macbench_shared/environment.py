@@ -15,7 +15,7 @@ LIBRARIES = {
     name
     for spec in BACKENDS.values()
     for library in spec.libraries.values()
-    for name in (*library.packages, *spec.plugins)
+    for name in (*library.packages, *library.qlora_packages, *spec.plugins)
 }
 # Whatever else can change a result, or break an installation.
 COMPANIONS = re.compile(

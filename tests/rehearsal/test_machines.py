@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from macbench_agent.machine.interpreter import OTHER_ENVIRONMENTS
+from macbench_agent.machine.environments import CHECKOUT_FOLDER
 from macbench_shared.contract.envelope import read_report
 from macbench_shared.contract.report import Report
 from macbench_shared.errors import UserError
@@ -26,7 +26,7 @@ HERE = Path(__file__).parent
 TINY = ("--workload", "cifar10-tutorial", "--batch-size", "2")
 ON_GPU = (*TINY, "--device", "gpu", "--profile", "standard")
 needs_torch = pytest.mark.skipif(
-    not (OTHER_ENVIRONMENTS / "torch/ready").exists() and not os.environ.get("CI"),
+    not (CHECKOUT_FOLDER / "torch/ready").exists() and not os.environ.get("CI"),
     reason="needs `make torch`",
 )
 
@@ -182,7 +182,7 @@ def test_a_gtx_1080_ti_with_the_wrong_pytorch_is_told_the_build_that_works(submi
     seen = submit("gtx-1080-ti", *ON_GPU, "--backend", "torch", PLANTED_ERROR=error, code=3)
     assert seen.report.results[0].status == "gpu_unavailable"
     assert "CUDA 12.6 works" in seen.said
-    assert "`make torch && .venv/bin/macbench-agent submit --backend torch`" in seen.said
+    assert "`macbench-agent install torch`" in seen.said
 
 
 def test_the_mig_slice_that_is_named_is_measured_under_its_profile(submit, board):

@@ -2,7 +2,7 @@
 
 import typer
 
-from macbench_agent.cli import machine, measure, reports, train
+from macbench_agent.cli import install, machine, measure, reports, train
 from macbench_shared import terminal
 
 app = terminal.application("macbench-agent", "Measure how fast this machine trains, and sign it.")
@@ -20,6 +20,7 @@ for command in (
     machine.workloads,
     machine.fingerprint,
     machine.doctor,
+    install.install,
 ):
     app.command()(command)
 

@@ -46,13 +46,16 @@ def fingerprint(
     """Show all that a report says about this machine."""
     from macbench_agent.machine import captures
     from macbench_agent.machine.interpreter import candidates
+    from macbench_agent.measure.devices import Wanted, choose_interpreter
     from macbench_shared.analysis.narrative import facts
 
     with TemporaryDirectory() as scratch:
         if replay:
             described = captures.replay(replay)
         else:
-            described = context.obj.fingerprint(candidates(Path(scratch), python)[0].software)
+            interpreters = candidates(Path(scratch), python)
+            interpreter = choose_interpreter(context.obj, interpreters, Wanted())
+            described = context.obj.fingerprint(interpreter.software)
     if as_json:
         terminal.show_json(described.model_dump())
     else:
@@ -73,10 +76,13 @@ def doctor(
     from macbench_agent.machine import doctor as diagnosis
     from macbench_agent.machine.doctor.imports import try_imports
     from macbench_agent.machine.interpreter import candidates
+    from macbench_agent.measure.devices import Wanted, choose_interpreter
     from macbench_shared.analysis.narrative import machine_line
 
     with TemporaryDirectory() as scratch:
-        interpreter, *others = candidates(Path(scratch), python)
+        interpreters = candidates(Path(scratch), python)
+        interpreter = choose_interpreter(context.obj, interpreters, Wanted("tensorflow"))
+        others = [each for each in interpreters if each is not interpreter]
         environments = [each.software for each in (interpreter, *others)]
         trouble = try_imports(interpreter)
     described = context.obj.fingerprint(interpreter.software)

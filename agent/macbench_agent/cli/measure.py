@@ -62,6 +62,7 @@ def _suite_command(name: str, help: str, publish: bool) -> Callable[..., None]:
         if_changed: options.IfChanged = False,
         when_idle: options.WhenIdle = False,
         timeout: options.Timeout = TIMEOUT_SECONDS,
+        yes: options.Yes = False,
         as_json: terminal.Json = False,
     ) -> None:
         from macbench_agent.cli.ending import measure_and_show
@@ -92,6 +93,7 @@ def _suite_command(name: str, help: str, publish: bool) -> Callable[..., None]:
             when_idle=when_idle,
             time_limit_seconds=parse_time_limit(time_limit),
             timeout_seconds=timeout,
+            yes=yes,
             output=output,
             publish=publish,
         )
@@ -143,6 +145,7 @@ def sweep(
     cooldown: options.Cooldown = 0,
     tune_seconds: options.TuneSeconds = TUNE_SECONDS,
     timeout: options.Timeout = TIMEOUT_SECONDS,
+    yes: options.Yes = False,
     as_json: terminal.Json = False,
 ) -> None:
     """Double the batch or the sequence until it fails or swaps, and deliver as `submit` would."""
@@ -163,6 +166,7 @@ def sweep(
         cooldown_seconds=cooldown,
         tune_seconds=tune_seconds,
         timeout_seconds=timeout,
+        yes=yes,
         output=output,
         publish=True,
     )

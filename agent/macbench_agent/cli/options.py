@@ -136,7 +136,7 @@ Profile = Annotated[
         "both is standard and tuned. Default: standard, with stock on an NVIDIA card.",
     ),
 ]
-Backend = Annotated[case.Backend | None, flag("--backend", "Default: the best that is installed.")]
+Backend = Annotated[case.Backend | None, flag("--backend", "Default: the best for this machine.")]
 TuneSeconds = Annotated[
     float, flag("--tune-seconds", "The search's time for each case.", min=0, metavar="S")
 ]
@@ -157,3 +157,4 @@ IfChanged = Annotated[
     bool, flag("--if-changed", "Only if the software differs from the last report's.")
 ]
 WhenIdle = Annotated[bool, flag("--when-idle", "Wait for mains power and a quiet machine.")]
+Yes = Annotated[bool, flag("--yes", "Install the framework, if it is missing, without asking.")]

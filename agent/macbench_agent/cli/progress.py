@@ -1,12 +1,14 @@
 """The terminal as a listener: one live line, or plain lines where there is no terminal."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Sequence
 from typing import Self
 
 from rich.console import Console
 from rich.live import Live
+from rich.prompt import Confirm
 from rich.text import Text
 
 from macbench_agent.cli.display import duration
@@ -50,6 +52,17 @@ class Progress(Listener):
 
     def notice(self, text: str) -> None:
         self._console.print(text)
+
+    def confirm(self, question: str) -> bool:
+        if not (self._console.is_terminal and sys.stdin and sys.stdin.isatty()):
+            return False
+        self._live.stop()
+        try:
+            return Confirm.ask(Text(question), console=self._console, default=True)
+        except EOFError:
+            return False
+        finally:
+            self._live.start()
 
     def planned(self, cases: Sequence[Case]) -> None:
         self._cases = list(cases)

@@ -37,6 +37,7 @@ def train(
     learning_rate: options.LearningRate = None,
     python: options.Python = None,
     timeout: options.Timeout = TIMEOUT_SECONDS,
+    yes: options.Yes = False,
     as_json: terminal.Json = False,
 ) -> None:
     """Train whole epochs on the real data, timing training and validation apart."""
@@ -51,6 +52,7 @@ def train(
         device=device,
         python=python,
         timeout_seconds=timeout,
+        yes=yes,
     )
     rows: list[dict[str, Any]] = []
 

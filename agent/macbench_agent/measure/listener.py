@@ -13,6 +13,10 @@ class Listener:
     def notice(self, text: str) -> None:
         """Something that the user should read, in whole sentences."""
 
+    def confirm(self, question: str) -> bool:
+        """Whether the user agrees. The answer is no if nobody is there to ask."""
+        return False
+
     def planned(self, cases: Sequence[Case]) -> None:
         """These cases will be measured. A sweep adds more as it goes."""
 

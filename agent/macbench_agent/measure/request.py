@@ -57,6 +57,8 @@ class Request:
     time_limit_seconds: float = math.inf
     timeout_seconds: float = TIMEOUT_SECONDS
     output: Path | None = None
+    # Whether a framework that is missing may be installed without asking.
+    yes: bool = False
     # Whether the report is meant for a leaderboard, as with `submit`.
     publish: bool = False
 

@@ -13,7 +13,7 @@ from macbench_agent.machine import conditions, doctor, lock
 from macbench_agent.machine.doctor.gpus import obstacle
 from macbench_agent.machine.interpreter import Interpreter, candidates
 from macbench_agent.machine.platforms import Platform
-from macbench_agent.measure import devices, own_model, plan
+from macbench_agent.measure import devices, installing, own_model, plan
 from macbench_agent.measure.listener import Listener
 from macbench_agent.measure.own_model import OwnModel
 from macbench_agent.measure.request import Request
@@ -22,6 +22,7 @@ from macbench_shared import paths
 from macbench_shared.analysis.flags import condition_flags
 from macbench_shared.catalogue.backends import BACKENDS, DEFAULT_BACKEND
 from macbench_shared.catalogue.case import Case
+from macbench_shared.catalogue.target import Target
 from macbench_shared.catalogue.workloads.base import Workload
 from macbench_shared.contract.machine import Fingerprint
 from macbench_shared.errors import UserError
@@ -72,17 +73,26 @@ def prepare(request: Request, platform: Platform, listener: Listener) -> Iterato
     ):
         interpreters = candidates(Path(scratch), request.python)
         worker = Worker(platform, interpreters[0], new_log(), request.timeout_seconds, listener)
+        may_install = not request.python
         if own and own.is_code:
+            # The file itself says which framework it needs, unless --backend does.
+            if may_install and request.backend:
+                wanted = devices.Wanted(request.backend, device=request.device)
+                provided = installing.provide(platform, interpreters, wanted, listener, request.yes)
+                interpreters = list(dict.fromkeys([*interpreters, provided]))
+            may_install = False
             own, interpreters = _identify(own, request, worker, interpreters)
             request, workloads = (
                 replace(request, backend=own.backend or request.backend),
                 [own.workload],
             )
         suites = list(dict.fromkeys(workload.suite for workload in workloads))
-        wanted = devices.Wanted(request.backend, suites, request.device)
-        worker = replace(
-            worker, interpreter=devices.choose_interpreter(platform, interpreters, wanted)
-        )
+        wanted = devices.Wanted(request.backend, suites, request.device, _has_qlora(request, workloads))
+        if may_install:
+            interpreter = installing.provide(platform, interpreters, wanted, listener, request.yes)
+        else:
+            interpreter = devices.choose_interpreter(platform, interpreters, wanted)
+        worker = replace(worker, interpreter=interpreter)
         fingerprint = platform.fingerprint(worker.interpreter.software)
         cases = [
             case
@@ -102,6 +112,10 @@ def new_log() -> Path:
     for old in sorted(folder.glob("*.log"))[:-KEPT_LOGS]:
         old.unlink(missing_ok=True)
     return folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.log"
+
+
+def _has_qlora(request: Request, workloads: Sequence[Workload]) -> bool:
+    return any(w.complete(request.parameters, Target()).training == "qlora" for w in workloads)
 
 
 def _identify(
@@ -133,8 +147,9 @@ def _cases(
     """The workloads are of one suite."""
     platform, notice, suite = worker.platform, worker.listener.notice, workloads[0].suite
     gpu, default = devices.gpu_named(platform, request.device), BACKENDS[DEFAULT_BACKEND]
-    backend = request.backend or devices.choose_backend(fingerprint, suite, gpu)
-    doctor.require(fingerprint, backend, suite)
+    qlora = _has_qlora(request, workloads)
+    backend = request.backend or devices.choose_backend(fingerprint, suite, gpu, qlora)
+    doctor.require(fingerprint, backend, suite, qlora)
     if not request.backend and backend != default.id:
         why = gpu and suite in default.libraries and obstacle(fingerprint, default, gpu)
         reason = f" {why.message}" if why else ""

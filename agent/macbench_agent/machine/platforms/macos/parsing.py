@@ -31,7 +31,10 @@ def fingerprint(capture: Capture, working_set_bytes: int | None = None) -> Finge
         or any("Paravirtual" in gpu.name for gpu in gpus)
     )
     apple_silicon = (chip or "").startswith("Apple")
-    if apple_silicon and not gpus and not virtual:
+    if apple_silicon and virtual:
+        # The profiler lists no GPU in such a virtual machine, but Metal has this one.
+        gpus = [Gpu(name="Apple Paravirtual device", vendor="apple", unified_memory=True)]
+    elif apple_silicon and not gpus:
         gpus = [_gpu({"sppci_model": chip}, capture)]
     if working_set_bytes:
         working_set = {"working_set_bytes": working_set_bytes}
