@@ -14,7 +14,6 @@ from macbench_shared.analysis.narrative import case_name, device_name, machine_l
 from macbench_shared.analysis.score import scores as scores_of
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.workloads import SCORED, workload_of
-from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
 from macbench_shared.contract.envelope import Signed
 from macbench_shared.contract.events import EpochFinished
 from macbench_shared.contract.machine import GIB

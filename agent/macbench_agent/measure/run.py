@@ -131,7 +131,9 @@ class Run:
         So a language workload whose step is short is measured at a larger batch too, if that fits.
         """
         result = self.results.get(case)
-        is_ranked = self._trials.workload(case).ranks_best_batch and not (case.is_private or case.sustain_seconds)
+        is_ranked = self._trials.workload(case).ranks_best_batch and not (
+            case.is_private or case.sustain_seconds
+        )
         if not (self._may_change_batch and is_ranked and case.device == "gpu"):
             return None
         if not (result and result.status == "ok" and step_seconds(result) < SHORT_STEP_SECONDS):

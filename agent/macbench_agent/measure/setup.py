@@ -87,7 +87,9 @@ def prepare(request: Request, platform: Platform, listener: Listener) -> Iterato
                 [own.workload],
             )
         suites = list(dict.fromkeys(workload.suite for workload in workloads))
-        wanted = devices.Wanted(request.backend, suites, request.device, _has_qlora(request, workloads))
+        wanted = devices.Wanted(
+            request.backend, suites, request.device, _has_qlora(request, workloads)
+        )
         if may_install:
             interpreter = installing.provide(platform, interpreters, wanted, listener, request.yes)
         else:

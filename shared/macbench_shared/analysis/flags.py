@@ -99,7 +99,11 @@ def result_flags(machine: Machine, result: Result) -> list[Flag]:
 def _circumstances(machine: Machine, result: Result) -> list[Flag]:
     case, found = result.case, []
     # A result of an earlier version of a workload counts, apart from the current ones.
-    if case.custom or case.workload not in WORKLOADS or case.workload_version > workload_of(case).version:
+    if (
+        case.custom
+        or case.workload not in WORKLOADS
+        or case.workload_version > workload_of(case).version
+    ):
         found.append(CUSTOM)
     elif case.profile == "standard" and not _has_standard_settings(result):
         found.append(NOT_STANDARD)

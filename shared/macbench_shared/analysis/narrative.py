@@ -10,7 +10,6 @@ from macbench_shared.catalogue.backends import DEFAULT_BACKEND
 from macbench_shared.catalogue.case import Case
 from macbench_shared.catalogue.settings import describe_changes
 from macbench_shared.catalogue.workloads import workload_of
-from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
 from macbench_shared.contract.machine import GIB, Machine
 from macbench_shared.contract.report import Report, Result
 
