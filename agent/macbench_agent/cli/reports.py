@@ -58,23 +58,38 @@ def withdraw(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Take a report out of the outbox, and have a server delete it for good."""
+    """Take a report out of the outbox, and have a board delete it."""
     from macbench_agent.reports import archive, identity, publishing, settings
     from macbench_shared.contract import withdrawal
 
     loaded = settings.load(server=server, token=token)
     report_id = report if withdrawal.is_report_id(report) else archive.find(report).id
-    terminal.show(publishing.withdraw(report_id, identity.signing_key(context.obj), loaded))
+    publishing.withdraw(report_id, identity.signing_key(context.obj), loaded, terminal.show)
 
 
-def show(report: Report, as_json: terminal.Json = False) -> None:
+def show(
+    context: typer.Context,
+    report: Annotated[
+        str | None,
+        typer.Argument(help="A report's file, or its id. Default: the last.", metavar="[FILE]"),
+    ] = None,
+    format: Annotated[
+        Literal["table", "markdown", "json"],
+        typer.Option(help="markdown is for pasting into an issue or a forum."),
+    ] = "table",
+    as_json: terminal.Json = False,
+) -> None:
     """Verify a report and print its table."""
-    from macbench_agent.cli import display
+    from macbench_agent.cli import display, markdown
     from macbench_agent.reports import archive
 
-    signed = archive.find(report)
-    if as_json:
+    signed = archive.find(report) if report else next(_own_reports(context), None)
+    if not signed:
+        raise UserError("This machine has no report yet. Run `macbench-agent submit --quick`.")
+    if as_json or format == "json":
         terminal.show_json(display.rows(signed.report))
+    elif format == "markdown":
+        terminal.write(markdown.post(signed))
     else:
         terminal.show(*display.describe(signed.report))
 
@@ -106,14 +121,14 @@ def history(
     as_json: terminal.Json = False,
 ) -> None:
     """List this machine's reports, in the order in which they were made."""
-    from macbench_agent.cli import display
+    from macbench_agent.cli import history as listing
 
     newest = islice(_own_reports(context), None if everything or as_json else LISTED_REPORTS)
-    rows = [display.history_row(signed) for signed in newest][::-1]
+    rows = [listing.row(signed) for signed in newest][::-1]
     if as_json:
         terminal.show_json(rows)
     elif rows:
-        terminal.show(display.history_table(rows))
+        terminal.show(listing.as_table(rows))
         if len(rows) == LISTED_REPORTS and not everything:
             terminal.show(f"These are the last {LISTED_REPORTS}. Add --all for any earlier ones.")
     else:

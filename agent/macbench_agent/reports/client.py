@@ -1,4 +1,4 @@
-"""Talks to an aggregator, with retries that honour Retry-After."""
+"""Sends reports to a server, with retries that honour Retry-After."""
 
 import contextlib
 from dataclasses import dataclass
@@ -7,27 +7,23 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
-import socksio
 import stamina
 
-from macbench_agent.reports.network import exchange
+from macbench_shared.boards import Board, as_text
+from macbench_shared.network import FAILURES, exchange
 from macbench_shared.analysis.narrative import standing_lines
 from macbench_shared.contract.envelope import Signed
-from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
 from macbench_shared.contract.refusals import FINAL
 from macbench_shared.errors import UserError
-from macbench_shared.urls import without_password
 
 ATTEMPTS = 4
-# For a whole exchange: one that matters, and one that only adds to what is shown.
-POST_SECONDS, GET_SECONDS = 30, 10
+# For a whole exchange.
+POST_SECONDS = 30
 # A server that asks for a longer wait is not tried again in this run.
 MAX_WAIT_SECONDS = 120
 _BUSY = (408, 429, 500, 502, 503, 504)
 # These speak of one report, so the server may still take the next.
 _ABOUT_THE_REPORT = (400, 403, 410, 413, 422)
-# httpx passes on the last two as they are: from a bad host name, and from a false SOCKS proxy.
-_FAILURES = (httpx.HTTPError, UnicodeError, socksio.ProtocolError)
 
 stamina.instrumentation.set_on_retry_hooks(())
 
@@ -59,43 +55,39 @@ class Receipt:
 
 
 @dataclass(frozen=True)
-class Client:
-    server: str
+class Client(Board):
     token: str | None = None
 
     def upload(self, signed: Signed) -> Receipt:
         response = self._post("reports", signed.envelope, signed.id)
         answer = _fields(response)
-        held, notice = (_text(answer[k]) if answer.get(k) else None for k in ("held", "notice"))
+        held, notice = (as_text(answer[k]) if answer.get(k) else None for k in ("held", "notice"))
         new, partly = response.status_code == 201, bool(answer.get("held_results"))
-        return Receipt(_text(answer.get("url")), new, held, notice, partly)
+        return Receipt(as_text(answer.get("url")), new, held, notice, partly)
 
     def withdraw(self, report_id: str, request: bytes) -> None:
         self._post(f"reports/{report_id}/withdrawal", request, report_id)
 
     def standing(self, report_id: str) -> list[str]:
-        """Where each result stands."""
-        rows = self._rows(f"reports/{report_id}/standing", {})
-        with contextlib.suppress(KeyError):
+        """Where each result stands. This only adds to what is shown, so a failure gives nothing."""
+        with contextlib.suppress(UserError, KeyError):
+            rows = self.rows(f"reports/{report_id}/standing")
             found = [(f"{row['workload']} ({row['device']})", str(row["standing"])) for row in rows]
             return standing_lines(found)
         return []
 
-    def leaderboard(self, **filters: str | int | None) -> list[dict[str, Any]]:
-        """The standings that these parameters of /leaderboard admit."""
-        return self._rows("leaderboard", {k: v for k, v in filters.items() if v is not None})
+    def leaderboard(self, workload: str) -> list[dict[str, Any]]:
+        """One workload's standings, or none if they cannot be had."""
+        with contextlib.suppress(UserError):
+            return self.rows("leaderboard", workload)
+        return []
 
-    def _rows(self, route: str, parameters: dict[str, Any]) -> list[dict[str, Any]]:
-        """Rows are only ever shown beside a result, so a failure gives none, and no error."""
-        try:
-            request = httpx.Request("GET", f"{self.server}/api/v1/{route}", params=parameters)
-            rows = exchange(request, GET_SECONDS).raise_for_status().json()
-            return [{k: _text(v) if isinstance(v, str) else v for k, v in r.items()} for r in rows]
-        except (*_FAILURES, ValueError, RecursionError, TypeError, AttributeError):
-            return []
+    def finetune_measurements(self) -> object:
+        """The measurements on which the board's estimates rest, as parsed JSON."""
+        return self.answer("estimate/measurements")
 
     def _post(self, route: str, body: bytes, report_id: str) -> httpx.Response:
-        name, headers = without_password(self.server), {"Content-Type": "application/json"}
+        name, headers = self.name, {"Content-Type": "application/json"}
         if self.token:
             headers["X-Macbench-Token"] = self.token
         url = f"{self.server}/api/v1/{route}"
@@ -108,8 +100,8 @@ class Client:
                     response = exchange(request, POST_SECONDS).raise_for_status()
         except httpx.HTTPStatusError as error:
             raise _refusal(name, error.response) from error
-        except _FAILURES as error:
-            cause, remedy = _text(error) or type(error).__name__, "Check the URL and the network."
+        except FAILURES as error:
+            cause, remedy = as_text(error) or type(error).__name__, "Check the URL and the network."
             if "certificate" in cause.lower():
                 remedy = "Add its authority to the system's store, or name it in SSL_CERT_FILE."
             raise Undelivered(f"Cannot reach {name}: {cause}. {remedy}") from error
@@ -134,9 +126,9 @@ def retry_after_seconds(header: str) -> float | None:
 
 def _refusal(name: str, response: httpx.Response) -> UserError:
     status, fields = response.status_code, _fields(response)
-    cause = _text(fields.get("detail", response.reason_phrase)).rstrip(".")
+    cause = as_text(fields.get("detail", response.reason_phrase)).rstrip(".")
     if moved := response.headers.get("Location"):
-        cause = f"it has moved to {_text(moved)}"
+        cause = f"it has moved to {as_text(moved)}"
     message = f"{name} answered {status}: {cause}."
     if fields.get("code") in FINAL:
         return Refused(message)
@@ -162,7 +154,3 @@ def _fields(response: httpx.Response) -> dict[str, Any]:
         if isinstance(fields := response.json(), dict):
             return fields
     return {}
-
-
-def _text(value: object) -> str:
-    return printable(str(value), MAX_DETAIL_LENGTH)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from macbench_agent.reports import archive
+from macbench_agent.reports import archive, contributing
 from macbench_agent.reports.client import Client, Refused, Undelivered
 from macbench_shared import paths
 from macbench_shared.contract.envelope import InvalidEnvelope, NewerSchema, Signed, read_report
@@ -33,7 +33,8 @@ class Delivery:
 
     id: str
     # `private` is a report about a user's own model, which was taken out of the outbox unsent.
-    status: Literal["delivered", "held", "waiting", "refused", "damaged", "private"]
+    # `to_attach` is one for a static board, whose owner must now attach it to the form at `url`.
+    status: Literal["delivered", "held", "to_attach", "waiting", "refused", "damaged", "private"]
     url: str | None = None
 
     @property
@@ -99,6 +100,8 @@ def send(
     Its token is never shown to another server. An empty `server` sends nothing.
     """
     deliveries, unreachable = [], set()
+    # A client asks only once whether its board is static.
+    clients: dict[Client, Client] = {}
     for entry in entries:
         delivery, client = Delivery(entry.file.stem, "waiting"), None
         try:
@@ -110,13 +113,14 @@ def send(
             elif not (client := _client_for(entry, server, token, to_others)):
                 notice(_why_it_waits(entry))
             elif client.server not in unreachable:
-                delivery = send_now(signed, client, notice)
+                delivery = send_now(signed, clients.setdefault(client, client), notice)
                 remove(entry.file.stem)
         except UserError as error:
             notice(f"Error: {error}")
             if client and isinstance(error, Undelivered):
                 unreachable.add(client.server)
         deliveries.append(delivery)
+    open_forms(deliveries, notice)
     if left := sum(delivery.status == "waiting" for delivery in deliveries):
         notice(
             f"Nothing is lost: {left} waiting in the outbox, for the next submit or "
@@ -132,6 +136,8 @@ def send(
 
 def send_now(signed: Signed, client: Client, notice: Notice) -> Delivery:
     """Raises a `UserError` if trying again later might succeed."""
+    if client.manifest:
+        return Delivery(signed.id, "to_attach", contributing.prepare_report(signed, client, notice))
     try:
         receipt = client.upload(signed)
     except Refused as error:
@@ -144,6 +150,11 @@ def send_now(signed: Signed, client: Client, notice: Notice) -> Delivery:
         what = "part of it" if receipt.partly else "it"
         notice(f"The server holds {what} out of the ranking: {receipt.held}")
     return Delivery(signed.id, "held" if receipt.held else "delivered", receipt.url)
+
+
+def open_forms(deliveries: Sequence[Delivery], notice: Notice) -> None:
+    urls = [each.url for each in deliveries if each.status == "to_attach" and each.url]
+    contributing.open_forms(urls, notice)
 
 
 def _open(entry: Waiting, notice: Notice) -> Signed | Delivery:

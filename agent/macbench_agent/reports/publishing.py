@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nacl.signing import SigningKey
 
-from macbench_agent.reports import outbox
+from macbench_agent.reports import contributing, outbox
 from macbench_agent.reports.client import Client, NotFound
 from macbench_agent.reports.outbox import Delivery, Notice
 from macbench_agent.reports.settings import AgentSettings
@@ -27,32 +27,43 @@ def upload(reports: Sequence[Signed], settings: AgentSettings, notice: Notice) -
         return [Delivery(signed.id, "delivered") for signed in reports]
     entries = [outbox.queue(signed, settings.server) for signed in reports if signed not in private]
     deliveries = outbox.send(entries, settings.server, settings.token, notice)
+    client = Client(settings.server, settings.token)
     for signed in private:
         try:
-            deliveries.append(
-                outbox.send_now(signed, Client(settings.server, settings.token), notice)
-            )
+            deliveries.append(outbox.send_now(signed, client, notice))
+            outbox.open_forms(deliveries[-1:], notice)
         except UserError as error:
             notice(f"Error: {error} A private report is not queued, so name its file again later.")
             deliveries.append(Delivery(signed.id, "waiting"))
     return deliveries
 
 
-def withdraw(report_id: str, key: SigningKey, settings: AgentSettings) -> str:
-    """Take the report out of the outbox, and have the server delete it. Says what was done."""
+def withdraw(report_id: str, key: SigningKey, settings: AgentSettings, notice: Notice) -> None:
+    """Take the report out of the outbox, and have the board delete it."""
     was_waiting = outbox.remove(report_id)
     taken_out = f"Report {report_id[:12]} was taken out of the outbox, and will not be sent."
     if not settings.server:
+        if not was_waiting:
+            raise UserError("Name the server to withdraw it from, with --server URL.")
+        notice(taken_out)
+        return
+    client, request = Client(settings.server, settings.token), withdrawal.sign(report_id, key)
+    if client.manifest:
         if was_waiting:
-            return taken_out
-        raise UserError("Name the server to withdraw it from, with --server URL.")
+            notice(f"{taken_out} If you have also attached it to the board's form, read on.")
+        url = contributing.form_url(client, f"Withdrawal: {report_id[:12]}")
+        file = contributing.write_file(f"macbench-withdrawal-{report_id[:12]}.json", request)
+        notice(f"Wrote {file}. It takes the report off the board; git's history keeps a copy.")
+        contributing.open_forms([url], notice)
+        return
     # Even a report that still waits may have arrived, if the server's answer was lost.
     try:
-        Client(settings.server, settings.token).withdraw(report_id, withdrawal.sign(report_id, key))
+        client.withdraw(report_id, request)
     except UserError as error:
         if not was_waiting:
             raise
-        if isinstance(error, NotFound):
-            return taken_out
-        raise UserError(f"{taken_out} The server may have a copy, though: {error}") from error
-    return f"Withdrawn: {report_id}"
+        if not isinstance(error, NotFound):
+            raise UserError(f"{taken_out} The server may have a copy, though: {error}") from error
+        notice(taken_out)
+    else:
+        notice(f"Withdrawn: {report_id}")

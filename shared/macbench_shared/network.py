@@ -9,6 +9,7 @@ import urllib.request
 from concurrent.futures import Future
 
 import httpx
+import socksio
 import truststore
 
 CONNECT_SECONDS = 10
@@ -16,13 +17,19 @@ CONNECT_SECONDS = 10
 SLOWEST_BYTES_PER_SECOND = 20_000
 # The longest honest answer, a workload's leaderboard, takes under 1 KB a row.
 MAX_ANSWER_BYTES = 4 * 2**20
+# httpx passes on the last two as they are: from a bad host name, and from a false SOCKS proxy.
+FAILURES = (httpx.HTTPError, UnicodeError, socksio.ProtocolError)
 
 
 class Abandoned(httpx.HTTPError):
     """Trying again at once would end the same way."""
 
 
-def exchange(request: httpx.Request, seconds: float) -> httpx.Response:
+class TooLarge(Abandoned):
+    """The answer passed its limit, and the rest was not read."""
+
+
+def exchange(request: httpx.Request, seconds: float, max_bytes: int = MAX_ANSWER_BYTES) -> httpx.Response:
     """httpx's time-outs are for each read, so it runs in a thread that can be left behind."""
     seconds += len(request.content) / SLOWEST_BYTES_PER_SECOND
     request.extensions["timeout"] = httpx.Timeout(2 * seconds, connect=CONNECT_SECONDS).as_dict()
@@ -30,7 +37,7 @@ def exchange(request: httpx.Request, seconds: float) -> httpx.Response:
 
     def work() -> None:
         try:
-            outcome.set_result(_send(client, request))
+            outcome.set_result(_send(client, request, max_bytes))
         except Exception as error:
             outcome.set_exception(error)
 
@@ -56,14 +63,14 @@ def proxy_for(url: httpx.URL) -> str | None:
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 
-def _send(client: httpx.Client, request: httpx.Request) -> httpx.Response:
+def _send(client: httpx.Client, request: httpx.Request, max_bytes: int) -> httpx.Response:
     # A compressed answer could grow a thousandfold after it has been counted.
     request.headers["Accept-Encoding"] = "identity"
     answer, body = client.send(request, stream=True), bytearray()
     for chunk in answer.iter_raw():
         body += chunk
-        if len(body) > MAX_ANSWER_BYTES:
-            raise Abandoned(f"its answer is over {MAX_ANSWER_BYTES // 2**20} MB")
+        if len(body) > max_bytes:
+            raise TooLarge(f"its answer is over {max_bytes // 2**20} MB")
     answer.headers.pop("Content-Encoding", None)
     return httpx.Response(
         answer.status_code, headers=answer.headers, content=bytes(body), request=request
