@@ -59,7 +59,9 @@ class Board:
         given = {k: v for k, v in {"workload": workload, **parameters}.items() if v is not None}
         return self.file(f"api/v1/{route}", given)
 
-    def rows(self, route: str, workload: str | None = None, **parameters: Any) -> list[dict[str, Any]]:
+    def rows(
+        self, route: str, workload: str | None = None, **parameters: Any
+    ) -> list[dict[str, Any]]:
         """Their text is made safe to print."""
         rows = self.answer(route, workload, **parameters)
         if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):

@@ -29,7 +29,9 @@ class TooLarge(Abandoned):
     """The answer passed its limit, and the rest was not read."""
 
 
-def exchange(request: httpx.Request, seconds: float, max_bytes: int = MAX_ANSWER_BYTES) -> httpx.Response:
+def exchange(
+    request: httpx.Request, seconds: float, max_bytes: int = MAX_ANSWER_BYTES
+) -> httpx.Response:
     """httpx's time-outs are for each read, so it runs in a thread that can be left behind."""
     seconds += len(request.content) / SLOWEST_BYTES_PER_SECOND
     request.extensions["timeout"] = httpx.Timeout(2 * seconds, connect=CONNECT_SECONDS).as_dict()

@@ -47,14 +47,19 @@ def _facts(report: Report) -> list[str]:
         if gpu.memory_bytes and not gpu.unified_memory
     ]
     model = [f"Model: {report.machine.model}"] if report.machine.model else []
-    return [*model, *gpus, f"System: {system_line(report.system)}", f"Software: {software_line(report)}"]
+    return [
+        *model,
+        *gpus,
+        f"System: {system_line(report.system)}",
+        f"Software: {software_line(report)}",
+    ]
 
 
 def _cells(result: Result) -> list[str]:
     case, speed = result.case, summary.speed(result)
     interval = ""
     if speed and len(result.trials) > 1:
-        ends = (workload_of(case).in_unit(end, case) for end in (speed.low, speed.high))
+        ends = (workload_of(case).in_unit(end, case) for end in (speed.low, speed.high) if end)
         interval = "–".join(map(rounded, ends))
     peak = summary.peak_memory_bytes(result)
     return [

@@ -11,8 +11,8 @@ from rich.console import RenderableType
 from macbench_agent.reports.client import Client
 from macbench_shared import catalogue
 from macbench_shared.analysis.comparable import ComparisonKey, is_suite_release
-from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.analysis.summary import rounded, samples_per_second, suite_workload
+from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.catalogue.case import PARAMETERS, Case
 from macbench_shared.catalogue.workloads import HEADLINE, workload_of
 from macbench_shared.contract.report import Report, Result
@@ -20,7 +20,7 @@ from macbench_shared.terminal import table
 
 # A run should end on one screen, so one workload gets a table of a few rows, within 100 columns.
 MAX_PEERS = 4
-HARDWARE_WIDTH, SOURCE_WIDTH = 40, 34
+HARDWARE_WIDTH, SOURCE_WIDTH = 40, 44
 # The board is asked about no more workloads than this.
 MAX_ASKED = 3
 
@@ -40,7 +40,7 @@ def describe(report: Report, board: Client | None) -> Iterator[RenderableType]:
             return
     for result in results:
         if peers := _published(result.case):
-            yield from _table(report, result, peers, "figures that others published, never ranked")
+            yield from _table(report, result, peers, "published figures, which never rank")
             return
 
 
@@ -56,12 +56,18 @@ def _leading_results(report: Report) -> list[Result]:
         for name in dict.fromkeys(result.case.workload for result in results)
     ]
     # The tutorial is too small to show what a GPU can do, so the score's workloads come before it.
-    return sorted(leading, key=lambda r: (r.case.workload != HEADLINE, not workload_of(r.case).in_score))
+    return sorted(
+        leading, key=lambda r: (r.case.workload != HEADLINE, not workload_of(r.case).in_score)
+    )
 
 
-def _table(report: Report, result: Result, peers: list[Peer], title: str) -> Iterator[RenderableType]:
+def _table(
+    report: Report, result: Result, peers: list[Peer], title: str
+) -> Iterator[RenderableType]:
     case, workload = result.case, workload_of(result.case)
-    own = Peer(f"this machine's {case.device.upper()}", samples_per_second(result) or 0, "measured now")
+    own = Peer(
+        f"this machine's {case.device.upper()}", samples_per_second(result) or 0, "measured now"
+    )
     rows = [*_spread(peers, ComparisonKey.of(report, result).hardware), own]
     cells = [
         [
@@ -96,17 +102,20 @@ def _is_ranked_software(row: dict[str, Any]) -> bool:
 
 
 def _is_same_work(row: dict[str, Any], case: Case) -> bool:
-    """The precision follows the GPU, so it may differ, and is then named."""
+    """The precision follows the GPU, and a language model ranks by its best batch."""
+    free = ("precision", "batch_size") if case.sequence_length else ("precision",)
     return row.get("profile") == case.profile and all(
         row.get(about.metadata["column"] or name) == getattr(case, name)
         for name, about in PARAMETERS.items()
-        if name != "precision"
+        if name not in free
     )
 
 
 def _source(row: dict[str, Any], case: Case) -> str:
     machines = row.get("machines")
     parts = ["1 machine" if machines == 1 else f"median of {machines}"]
+    if row.get("batch_size") != case.batch_size:
+        parts.append(f"batch {row.get('batch_size')}")
     if row.get("backend") != case.backend:
         parts.append(str(row.get("backend")))
     if row.get("case_precision") != case.precision:

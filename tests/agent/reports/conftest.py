@@ -10,10 +10,14 @@ from macbench_shared.contract.envelope import open_report
 
 class Request(BaseHTTPRequestHandler):
     def do_POST(self):
+        # The agent first asks whether the address is a static board.
+        if self.path.endswith("/board.json"):
+            return self.reply(404)
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.seen.append(self)
         with contextlib.suppress(OSError):
             self.server.handle(self)
+        return None
 
     do_GET = do_POST
 

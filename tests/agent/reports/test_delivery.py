@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from macbench_agent.machine import platforms
-from macbench_agent.reports import archive, identity
+from macbench_agent.reports import identity, outbox
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.contract.envelope import open_report, public_key_of, seal
 from tests import browsing, synthetic
@@ -93,7 +93,7 @@ def test_a_withdrawn_report_is_gone_and_cannot_be_replayed(server):
 
 def test_an_empty_server_flag_sends_nothing_whatever_the_settings_say(server, home):
     (home / "settings.toml").write_text(f'server = "{server.url}"')
-    archive.queue(open_report(synthetic.envelope()), server.url)
+    outbox.queue(open_report(synthetic.envelope()), server.url)
     unfit = ("--workload", "vgg16", "--batch-size", 2**20)
     assert "own leaderboard" in agent("submit", *unfit, "--server", "", code=3).stderr
-    assert (server.get("results"), len(archive.waiting())) == ([], 1)
+    assert (server.get("results"), len(outbox.waiting())) == ([], 1)

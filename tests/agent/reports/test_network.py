@@ -12,7 +12,8 @@ import urllib.request
 import httpx
 import pytest
 
-from macbench_agent.reports import client, network
+from macbench_agent.reports import client
+from macbench_shared import boards, network
 from macbench_agent.reports.client import Client, Undelivered, retry_after_seconds
 from macbench_shared.contract.envelope import open_report
 from tests import synthetic
@@ -53,7 +54,7 @@ def test_a_portals_200_is_neither_an_upload_nor_a_withdrawal(stand_in, page):
         portal.withdraw(SIGNED.id, b"{}")
     with pytest.raises(Undelivered, match="did not answer as a macbench server"):
         portal.upload(SIGNED)
-    assert portal.standing(SIGNED.id) == portal.leaderboard(workload="vgg16") == []
+    assert portal.standing(SIGNED.id) == portal.leaderboard("vgg16") == []
 
 
 @pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\n\r\n"])
@@ -64,11 +65,11 @@ def test_a_server_that_trickles_its_head_or_its_body_is_given_up(stand_in, monke
             asked.wfile.write(b"x")
 
     monkeypatch.setattr(client, "POST_SECONDS", 0.1)
-    monkeypatch.setattr(client, "GET_SECONDS", 0.1)
+    monkeypatch.setattr(boards, "GET_SECONDS", 0.1)
     slow = Client(stand_in(trickle).url)
     with pytest.raises(Undelivered, match="had not finished answering"):
         slow.upload(SIGNED)
-    assert slow.leaderboard() == []
+    assert slow.leaderboard("vgg16") == []
 
 
 def test_an_endless_or_compressed_answer_does_not_fill_the_memory(stand_in):
@@ -86,7 +87,7 @@ def test_an_endless_or_compressed_answer_does_not_fill_the_memory(stand_in):
 
 def test_a_leaderboards_text_cannot_steer_the_terminal(stand_in):
     server = stand_in(lambda asked: asked.reply(200, [{"hardware": "M1\x1b[2J", "rank": 1}]))
-    rows = Client(server.url).leaderboard(workload="vgg16", device=None)
+    rows = Client(server.url).leaderboard("vgg16")
     assert rows == [{"hardware": "M1 [2J", "rank": 1}]
     assert server.seen[0].path == "/api/v1/leaderboard?workload=vgg16"
 

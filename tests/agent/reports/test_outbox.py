@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from macbench_agent.cli import app
-from macbench_agent.reports import archive
+from macbench_agent.reports import outbox
 from macbench_shared.contract.envelope import open_report
 from tests import synthetic
 from tests.programs import BIN
@@ -17,8 +17,8 @@ pytestmark = pytest.mark.server
 
 
 def queue(server, sender="a"):
-    entry = archive.queue(open_report(synthetic.envelope(sender)), server.url)
-    os.utime(entry.file, (0, len(archive.waiting())))
+    entry = outbox.queue(open_report(synthetic.envelope(sender)), server.url)
+    os.utime(entry.file, (0, len(outbox.waiting())))
     return entry
 
 
@@ -36,7 +36,7 @@ def test_a_report_goes_only_where_it_was_meant_to_unless_its_file_is_named(stand
     assert (statuses, lab.seen, public.seen) == (["waiting"], [], [])
     assert f"upload --server {lab.url}" in told
     assert upload(str(entry.file), "--server", public.url)[0] == ["delivered"]
-    assert (lab.seen, archive.waiting()) == ([], [])
+    assert (lab.seen, outbox.waiting()) == ([], [])
 
 
 def test_a_plain_upload_reaches_each_server_and_shows_a_token_only_to_its_own(stand_in, home):
@@ -90,7 +90,7 @@ def test_only_macbenchs_final_refusal_drops_a_report_and_the_next_is_still_sent(
     queue(server), queue(server, "b")
     statuses, told = upload()
     assert (statuses, answer["detail"] in told) == ([fate, "delivered"], True)
-    assert len(archive.waiting()) == (fate == "waiting")
+    assert len(outbox.waiting()) == (fate == "waiting")
 
 
 @pytest.mark.parametrize("closed", [["stdout"], ["stdout", "stderr"]])
