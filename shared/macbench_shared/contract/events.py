@@ -114,6 +114,38 @@ class EpochFinished(Event):
 
 
 @dataclass(frozen=True)
+class Tokenized(Event):
+    """How many tokens each of a user's examples has."""
+
+    lengths: tuple[int, ...]
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Surveyed(Event):
+    """The whole of a language model that is about to be probed."""
+
+    parameters: int
+    blocks: int
+    # What the process needs beside its tensors.
+    framework_bytes: int
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Probed(Event):
+    """Batches of one shape, trained on a language model or on a slice of it."""
+
+    blocks: int
+    has_vocabulary: bool
+    parameters: int
+    batch_size: int
+    sequence_length: int
+    batch_seconds: tuple[float, ...]
+    peak_bytes: int
+
+
+@dataclass(frozen=True)
 class Failed(Event):
     status: Failure
     # Goes into the signed report, so it never holds text from a user's code.

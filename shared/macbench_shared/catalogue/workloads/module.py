@@ -22,5 +22,5 @@ class ModuleWorkload(Workload):
     def tuning_candidates(self, case: Case, target: Target) -> Iterator[SettingsChange]:
         return tuning.for_module(case, target)
 
-    def snippet(self, backend: str, changes: SettingsChange) -> str:
-        return snippets.for_module(backend, changes)
+    def snippet(self, case: Case, changes: SettingsChange) -> str:
+        return snippets.for_module(case.backend, changes)
