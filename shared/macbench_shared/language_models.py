@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from macbench_shared.analysis.estimate import Plan, Question
 from macbench_shared.catalogue.case import MAX_RANK, Recipe
 from macbench_shared.catalogue.language import config as configs
+from macbench_shared.catalogue.language.models import CONFIGS, HUB_IDS, model_named
 from macbench_shared.errors import UserError
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
@@ -46,6 +48,16 @@ def find(text: str) -> LanguageModel:
     return _find(text.strip(), may_be_adapter=True)
 
 
+def plan_of(question: Question) -> tuple[Plan, LanguageModel]:
+    """For a command, whose `--model` may be a well-known name or anything that `find` takes."""
+    text = question.model
+    if names_a_model(text) or "/" in text or Path(text).exists():
+        model = find(text)
+        return question.model_copy(update={"model": model.name}).plan(model.config, model.recipe), model
+    plan = question.plan()
+    return plan, LanguageModel(plan.name, dict(plan.config), location=HUB_IDS.get(plan.name))
+
+
 def from_config(name: str, text: str | bytes) -> LanguageModel:
     config = configs.read_config(text)
     model = LanguageModel(name, configs.without_quantisation(config))
@@ -64,7 +76,14 @@ def _find(text: str, may_be_adapter: bool) -> LanguageModel:
     files: tuple[Path, ...] = ()
     if prefix := _HUB_PREFIX.match(text):
         location = name = _hub_id(text[prefix.end() :])
-        config = _fetch(name, CONFIG)
+        try:
+            config = _fetch(name, CONFIG)
+        except UserError:
+            # Many are gated, and an estimate should need no account or network.
+            if not (known := model_named(f"hf:{name}") if "/" in name else None):
+                raise
+            notice = f"{name} could not be fetched, so macbench's own record of its sizes is used."
+            return LanguageModel(name, CONFIGS[known], notices=(notice,), location=name)
         adapter = None if config else _fetch(name, ADAPTER_CONFIG)
     else:
         path = Path(text).expanduser().absolute()

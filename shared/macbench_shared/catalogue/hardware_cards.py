@@ -46,12 +46,13 @@ _SOLD = """
 185: GB200
 269: B300 SXM6 AC
 """
-# A chip that shares the system's memory has no size of its own.
-_CARDS: set[tuple[str, int | None]] = {("gb10", None), ("thor", None)} | {
-    (name.lower(), int(size))
+CARDS = [
+    (name, int(size))
     for size, _, names in (line.partition(": ") for line in _SOLD.strip().splitlines())
     for name in names.split(", ")
-}
+]
+# A chip that shares the system's memory has no size of its own.
+_CARDS = {("gb10", None), *((name.lower(), size) for name, size in CARDS)}
 
 
 def is_sold(name: str, memory_gb: int | None) -> bool:

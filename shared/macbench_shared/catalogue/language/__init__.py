@@ -7,7 +7,6 @@ from macbench_shared.catalogue.language.config import MAX_CONFIG_BYTES, read_con
 from macbench_shared.catalogue.language.decoder import Decoder
 from macbench_shared.catalogue.language.finetune import (
     DEFAULT_PRECISIONS,
-    LORA_RANK,
     LORA_SCALE,
     Finetune,
     LanguagePrecision,
@@ -17,7 +16,6 @@ from macbench_shared.catalogue.language.models import CONFIGS
 __all__ = [
     "CONFIGS",
     "DEFAULT_PRECISIONS",
-    "LORA_RANK",
     "LORA_SCALE",
     "MAX_CONFIG_BYTES",
     "Decoder",

@@ -32,7 +32,7 @@ class Family:
     aliases: Mapping[str, str] = field(default_factory=dict)
     # False where transformers cannot use PyTorch's fused attention.
     has_fused_attention: bool = True
-    # Whether PEFT's "all-linear" reaches the experts and their router. mlx-lm's default always does.
+    # Whether PEFT's "all-linear" reaches the experts and their router, as mlx-lm always does.
     peft_adapts_experts: bool = False
 
     @property

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from macbench_shared.catalogue.case import USUAL_RANK, Recipe
+from macbench_shared.catalogue.case import Recipe
 from macbench_shared.catalogue.language.blocks import Linear
 from macbench_shared.catalogue.language.decoder import Decoder
 from macbench_shared.catalogue.language.memory import Memory, adapter_parameters, has_adapter
@@ -12,7 +12,6 @@ from macbench_shared.catalogue.target import Target
 # The type of the frozen weights and of the arithmetic. What is trained is always float32.
 LanguagePrecision = Literal["float32", "bfloat16", "float16"]
 DEFAULT_PRECISIONS: dict[str, LanguagePrecision] = {"gpu": "bfloat16", "cpu": "float32"}
-LORA_RANK = USUAL_RANK
 LORA_SCALE = 2
 
 
@@ -70,13 +69,11 @@ class Finetune:
             unfused,
         )
 
-    def needed_bytes(self, backend: str, target: Target | str | None, unfused: bool = False) -> int:
+    def needed_bytes(self, backend: str, target: Target, unfused: bool = False) -> int:
         """The peak of the GPU's memory, or else of the process's.
 
         `unfused` means PyTorch's eager attention, or an MLX from before its fused kernels.
         """
-        if not isinstance(target, Target):
-            target = Target(vendor=target)
         return self.memory(backend, target, unfused).peak_bytes
 
     @property

@@ -1,5 +1,6 @@
 """Widely tuned models, by name: the values of each one's config.json that bear on training."""
 
+import re
 from typing import Any
 
 _QWEN3 = {
@@ -167,3 +168,19 @@ _MODELS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 CONFIGS = {name: config for name, (_, config) in _MODELS.items()}
 HUB_IDS = {name: hub_id for name, (hub_id, _) in _MODELS.items()}
+
+
+def model_named(text: str) -> str | None:
+    """The key of CONFIGS for a name, or for an id on Hugging Face, of a base or a chat model."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"-(instruct|it|pt|base)\b", "", name.strip().lower().removeprefix("hf:"))
+
+    return next(
+        (
+            name
+            for name, hub_id in HUB_IDS.items()
+            if plain(text) in (name, plain(hub_id), plain(hub_id.partition("/")[2]))
+        ),
+        None,
+    )
