@@ -53,7 +53,9 @@ def plan_of(question: Question) -> tuple[Plan, LanguageModel]:
     text = question.model
     if names_a_model(text) or "/" in text or Path(text).exists():
         model = find(text)
-        return question.model_copy(update={"model": model.name}).plan(model.config, model.recipe), model
+        return question.model_copy(update={"model": model.name}).plan(
+            model.config, model.recipe
+        ), model
     plan = question.plan()
     return plan, LanguageModel(plan.name, dict(plan.config), location=HUB_IDS.get(plan.name))
 

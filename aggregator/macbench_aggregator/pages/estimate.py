@@ -1,67 +1,133 @@
-"""How long would my fine-tune take, and does it fit?"""
+"""Will my fine-tune fit, and how long will it take?"""
 
+import shlex
 from typing import get_args
 
 import streamlit as st
 
+from macbench_aggregator.exports import sheets
 from macbench_aggregator.pages import address, widgets
 from macbench_aggregator.service import Service
-from macbench_aggregator.views import estimate
-from macbench_aggregator.views.estimate import Estimate, Question
-from macbench_shared.catalogue.case import MAX_BATCH_SIZE, MAX_SEQUENCE_LENGTH
+from macbench_aggregator.views.estimate import measurements
+from macbench_shared import language_models
+from macbench_shared.analysis.estimate import Answer, Estimate, Plan, Question, answer, wording
+from macbench_shared.analysis.estimate.question import DEFAULT_LENGTH, DEFAULT_MODEL, DEFAULT_TOKENS
+from macbench_shared.catalogue import case
 from macbench_shared.catalogue.language import CONFIGS, LanguagePrecision
+from macbench_shared.catalogue.language.models import HUB_IDS, model_named
 from macbench_shared.errors import UserError
 
 OWN, USUAL = "my own", "usual"
+_SIZE_COLUMNS = ("hardware", "memory_gb", "verdict", "needed_gb", "how", "remark")
 
 
 def show(service: Service) -> None:
-    st.title("How long would my fine-tune take?", anchor=False)
-    question = _question()
-    config = None
-    if question.model == OWN:
-        config = st.query_params.get("config", "")
-        st.text_area("Its config.json", height=160, width=520, **address.tied("config", config))
-        # Leaving the box applies it. On a phone, this gives a thumb somewhere to go.
-        st.button("Use this model")
-        if not config.strip():
-            st.info("Paste the config.json from the model's page on Hugging Face.")
-            return
+    st.title("Will my fine-tune fit, and how long will it take?", anchor=False)
     try:
-        wanted = question.finetune(config)
-        rows = estimate.estimates(service.medians, question, wanted)
+        if not (plan := _plan()):
+            return
+        found = measurements(service.medians)
+        result = answer(plan, found)
     except UserError as error:
         widgets.say(str(error), style="notice")
         return
-    widgets.say(*estimate.needs(wanted))
-    st.caption(estimate.CAVEAT)
-    if rows[0].hardware:
-        widgets.table(Estimate, rows, "estimate")
-    else:
-        st.info(rows[0].note)
+    widgets.say(*result.sentences)
+    _tables(result, {each.hardware for each in found})
+    st.caption(" ".join(wording.caveats(result.rows)))
+    st.subheader("Measure it on your own machine", anchor=False)
+    st.code(_command(plan), "bash", wrap_lines=True)
+
+
+def _tables(result: Answer, on_board: set[str]) -> None:
+    if measured := [row for row in result.rows if row.hardware in on_board]:
+        st.subheader("On measured machines", anchor=False)
+        widgets.table(Estimate, measured, "estimate")
+    others = result.usual or [row for row in result.rows if row not in measured]
+    if others and not result.is_all_in_words:
+        with st.expander("Size by size", expanded=not measured):
+            st.html(sheets.as_html(sheets.sheet(Estimate, others, _SIZE_COLUMNS)))
+
+
+def _plan() -> Plan | None:
+    """None until a model of the visitor's own has been given."""
+    question = _question()
+    if question.model != OWN:
+        return question.plan()
+    config = st.query_params.get("config", "")
+    st.text_area("Its config.json", height=160, width=520, **address.tied("config", config))
+    # Leaving the box applies it. On a phone, this gives a thumb somewhere to go.
+    st.button("Use this model")
+    if not config.strip():
+        st.info("Paste the config.json from the model's page on Hugging Face.")
+        return None
+    model = language_models.from_config("Your model", config)
+    widgets.say(*model.notices, style="notice")
+    return question.model_copy(update={"model": model.name}).plan(model.config, model.recipe)
 
 
 def _question() -> Question:
-    usual = Question()
+    # A link may name a model in another spelling, or one that is not on the list.
+    asked = st.query_params.get("model", DEFAULT_MODEL)[:200]
+    model = model_named(asked) or asked
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        model = widgets.choose("Model", "model", [*CONFIGS, OWN], usual.model, width=160)
-        training = widgets.choose("Training", "training", ["lora", "full"], width=110)
-        given = st.query_params.get("tokens", usual.tokens)[:30]
-        st.text_input("Tokens, all epochs", width=140, **address.tied("tokens", given))
+        models = dict.fromkeys([*CONFIGS, OWN, model])
+        st.selectbox("Model", models, width=180, **address.tied("model", model))
+        # Left alone, a quantised model or a workload's id chooses its own method.
+        training = widgets.choose("Training", "training", get_args(case.Training), width=110)
+        is_chosen = st.query_params.get("training") == training
+        tokens = _text("Tokens, all epochs", "tokens", DEFAULT_TOKENS, width=140)
+        hardware = _text("Hardware, such as M4 16GB", "machine", "", width=200)
+        memory = _text("Or only its memory", "memory", "", width=140)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
         # The leaderboard's own batch and length filters follow a visitor, so these have other keys.
-        batch_size = widgets.number("Batch", "batch", usual.batch_size, most=MAX_BATCH_SIZE)
+        batch_size = widgets.number("Batch", "batch", 1, most=case.MAX_BATCH_SIZE)
         length = widgets.number(
-            "Sequence length", "length", usual.sequence_length, 2, MAX_SEQUENCE_LENGTH
+            "Sequence length", "length", DEFAULT_LENGTH, 2, case.MAX_SEQUENCE_LENGTH
         )
+        accumulate = widgets.number("Batches a step", "accumulate", 1, most=case.MAX_ACCUMULATE)
+        rank = targets = None
+        if training != "full":
+            rank = widgets.number("LoRA rank", "rank", case.USUAL_RANK, most=case.MAX_RANK)
+            targets = _text("LoRA targets", "lora_targets", "all", width=130)
+        ways = ["auto", "on", "off"]
+        checkpointing = widgets.choose("Checkpointing", "checkpointing", ways, width=110)
         precisions = [USUAL, *get_args(LanguagePrecision)]
-        precision = widgets.choose("Precision", "precision", precisions, width=130)
-    return Question.model_validate(
-        {
-            "model": model,
-            "training": training,
-            "tokens": given,
-            "batch_size": batch_size,
-            "sequence_length": length,
-            "precision": None if precision == USUAL else precision,
-        }
+        precision = widgets.choose("Precision", "precision", precisions, width=120)
+    return Question.of(
+        model=model,
+        training=training if is_chosen else None,
+        rank=rank,
+        lora_targets=targets,
+        checkpointing=checkpointing,
+        accumulate=accumulate,
+        tokens=tokens,
+        batch_size=batch_size,
+        sequence_length=length,
+        precision=None if precision == USUAL else precision,
+        hardware=hardware,
+        memory=memory,
     )
+
+
+def _text(label: str, key: str, default: str, width: int) -> str:
+    text = st.query_params.get(key, default)[:200]
+    st.text_input(label, width=width, **address.tied(key, text))
+    return text
+
+
+def _command(plan: Plan) -> str:
+    asked = plan.parameters
+    flags = {
+        "model": f"hf:{HUB_IDS.get(plan.name, 'ID')}",
+        "training": asked.training,
+        "rank": asked.rank,
+        "lora-targets": asked.lora_targets != "all" and asked.lora_targets,
+        "checkpointing": {True: "on", False: "off", None: None}[asked.checkpointing],
+        "accumulate": asked.accumulate != 1 and asked.accumulate,
+        "batch-size": asked.batch_size,
+        "sequence-length": asked.sequence_length,
+        "precision": asked.precision,
+        "tokens": plan.tokens,
+    }
+    given = (f"--{name} {shlex.quote(str(value))}" for name, value in flags.items() if value)
+    return f"macbench-agent estimate {' '.join(given)}"

@@ -12,7 +12,6 @@ from macbench_shared.analysis.estimate.machines import Machine
 from macbench_shared.analysis.estimate.measurements import Measurement
 from macbench_shared.analysis.estimate.question import Plan
 from macbench_shared.analysis.estimate.rows import Estimate
-from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.case import Parameters
 from macbench_shared.catalogue.language.decoder import least_parameters
 from macbench_shared.contract.machine import GIB
@@ -73,12 +72,13 @@ class _Board:
         judge, fit, time = min(options, key=lambda option: _preference(*option[1:]))
         row = Estimate(
             **self._facts(machine, judge.backend, fit.parameters),
-            chunked_loss=fit.finetune.chunked_loss and bool(fit.fits),
+            chunked_loss=fit.finetune.chunked_loss,
             method="board" if fit.witness else "formula",
             needed_gb=fit.needed_bytes / GIB,
             fits=fit.fits,
             tight=fit.is_tight,
             alternatives=self._alternatives(judge, fit),
+            workload=fit.witness.workload if fit.witness else None,
             note=self._note(machine, fit, time),
         )
         return self._with_hours(row, time) if isinstance(time, Duration) else row
@@ -146,6 +146,7 @@ class _Board:
             high_hours=time.high_hours,
             energy_kwh=watts and watts * time.hours / 1000,
             rests_on="; ".join(names),
+            workload=time.basis[0].workload,
         )
 
     def _alternatives(self, judge: Judge, fit: Fit) -> list[str]:
@@ -161,7 +162,7 @@ class _Board:
             asked = self.plan.on(judge.machine.target)
         for parameters in recipes.nearest(asked, is_better)[: 1 if fit.fits else None]:
             other = judge.judge(parameters)
-            costs = [f"{rounded(other.needed_bytes / GIB, 2)} GB"]
+            costs = [wording.gigabytes(other.needed_bytes / GIB)]
             costs += ["tight"] if other.is_tight else []
             if isinstance(time := self._time(judge, other), Duration):
                 costs.append(f"about {wording.span_of(time.hours)}")
@@ -174,7 +175,11 @@ class _Board:
             notes.append(f"{fit.witness.hardware} ran out of memory on {fit.witness.workload}.")
         elif fit.witness and fit.needed_bytes > (machine.room_bytes or 0):
             notes.append(f"It has run on {fit.witness.hardware}, although the formula says no.")
-        if isinstance(time, str) and machine.hardware not in machines.COMMON_SIZES:
+        if faster := fit.passed_over:
+            aid = "checkpointing" if faster.parameters != fit.parameters else "the chunked loss"
+            needed = wording.gigabytes(faster.needed_bytes / GIB)
+            notes.append(f"Without {aid} it is a tight fit, at about {needed}.")
+        if isinstance(time, str) and self._of_hardware[machine.hardware]:
             notes.append(f"No time estimate. {time}")
         if not all(each.established for each in self._of_hardware[machine.hardware]):
             notes.append("Only one contributor has reported this hardware.")

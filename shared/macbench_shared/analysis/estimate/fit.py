@@ -24,6 +24,8 @@ class Fit:
     is_tight: bool
     # The measurement that settled it, if the formula did not.
     witness: Measurement | None = None
+    # A faster way that would be a tight fit.
+    passed_over: "Fit | None" = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Judge:
     measurements: Sequence[Measurement] = ()
 
     def best(self) -> Fit:
-        """The fastest way to run what was asked that fits, or else the one that needs least."""
+        """The fastest way to run what was asked with room to spare; or else that fits at all."""
         asked = self.plan.on(self.machine.target)
         ways = [asked]
         if self.plan.parameters.checkpointing is None:
@@ -48,7 +50,11 @@ class Judge:
         fits = [self.judge(way) for way in ways]
         if self.backend == "torch" and fits[-1].witness is None:
             fits.append(self.judge(ways[-1], chunked_loss=True))
-        return next((fit for fit in fits if fit.fits is not False), fits[-1])
+        fitting = [fit for fit in fits if fit.fits is not False]
+        safe = [fit for fit in fitting if fit.witness or not fit.is_tight]
+        if safe and safe[0] is not fitting[0]:
+            return replace(safe[0], passed_over=fitting[0])
+        return (safe or fitting or fits[-1:])[0]
 
     def judge(self, parameters: Parameters, chunked_loss: bool = False) -> Fit:
         finetune, room = self.plan.finetune(parameters, chunked_loss), self.machine.room_bytes

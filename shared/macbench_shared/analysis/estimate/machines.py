@@ -100,9 +100,9 @@ def measured(measurements: Sequence[Measurement]) -> list[Machine]:
         place = (not each.established, each.device == "cpu", each.hardware)
         sizes[place].update(each.ran_with_gb + each.failed_with_gb)
     return [
-        Machine.of(hardware, size)
+        Machine.of(hardware, size or None)
         for (_, _, hardware), counts in sorted(sizes.items())
-        for size in sorted(dict(counts.most_common(MAX_MEMORY_SIZES))) or [None]
+        for size in sorted(dict(counts.most_common(MAX_MEMORY_SIZES))) or [0]
     ]
 
 

@@ -1,4 +1,4 @@
-"""A board's results in the language suite, as plain rows that a live or a static board can serve."""
+"""A board's results in the language suite, as plain rows that any board can serve."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

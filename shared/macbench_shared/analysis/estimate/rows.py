@@ -41,6 +41,8 @@ class Estimate:
     high_hours: float | None = None
     energy_kwh: float | None = None
     rests_on: str | None = None
+    # That of the nearest measurement.
+    workload: str | None = None
     # If it does not fit, or only just: the nearest recipes that do, each as a phrase.
     alternatives: list[str] = field(default_factory=list, hash=False)
     note: str | None = None

@@ -107,7 +107,9 @@ def _row_sentence(row: Estimate) -> str:
     name = _name(row)
     room = f" of the {gigabytes(row.room_gb)} that training may use" if row.room_gb else ""
     if row.method == "floor":
-        verdict = f"It does not fit {name}" if row.fits is False else f"It may or may not fit {name}"
+        verdict = (
+            f"It does not fit {name}" if row.fits is False else f"It may or may not fit {name}"
+        )
         weights = f": the weights alone take at least {gigabytes(row.needed_gb)}{room}"
         return f"{verdict}{weights if row.needed_gb else ''}."
     verdict = {
@@ -140,6 +142,8 @@ def _sizes_sentence(rows: list[Estimate]) -> str:
         how = f" with {' and '.join(aids)}" if aids else ""
         if not aids and fitting[0].checkpointing:
             how = " without checkpointing"
+        if row is not fitting[0] and row.needed_gb == fitting[0].needed_gb:
+            return f"{row.memory_gb:g} GB with room to spare"
         tight = ", a tight fit" if row.tight else ""
         return f"{row.memory_gb:g} GB{how} (it needs about {gigabytes(row.needed_gb)}{tight})"
 
