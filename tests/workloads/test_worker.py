@@ -1,6 +1,7 @@
 """Real workers, some with a planted fault."""
 
 import json
+import math
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import psutil
 import pytest
 
 from macbench_agent.machine.interpreter import Interpreter
+from macbench_agent.measure.setup import Setup
 from macbench_agent.measure.trials import Trials
 from macbench_agent.measure.worker import Worker
 from macbench_shared.catalogue.case import Case
@@ -19,7 +21,9 @@ from tests.pretend import PretendPlatform
 from tests.programs import PLANTED
 
 pytestmark = pytest.mark.worker
-JOB = Job("cifar10-tutorial", 2, budget=Budget(0.1, 0.8), check=False)
+JOB = Job(
+    workload="cifar10-tutorial", batch_size=2, device="cpu", budget=Budget(0.1, 0.8), check=False
+)
 
 
 @pytest.fixture
@@ -63,12 +67,13 @@ def test_a_hang_is_ended(planted):
 @pytest.mark.skipif(sys.platform == "darwin", reason="a Mac's GPU cannot be hidden")
 def test_a_gpu_that_the_framework_does_not_see_is_explained_once(planted, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    launcher = Trials(setup(STOCK, CARD, "linux"), planted(), lambda _: None)
+    worker = replace(planted(), platform=PretendPlatform(gpus=[CARD]))
+    trials = Trials(Setup(setup(STOCK, CARD, "linux"), worker, math.inf, []))
     case = Case(workload="cifar10-cnn", device="gpu", gpu_index=0, batch_size=2)
-    first, second = (launcher.attempt(case, launcher.job(case)) for _ in range(2))
+    first, second = (trials.attempt(trials.job(case)) for _ in range(2))
     assert first.status == second.status == "gpu_unavailable"
     assert "CUDA libraries are not installed" in first.detail
-    assert second.facts == {}
+    assert second.process is None
 
 
 def test_a_job_survives_its_file():

@@ -1,5 +1,6 @@
 """A report as a table for people, and as rows for programs."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from statistics import median
@@ -22,10 +23,6 @@ from macbench_shared.terminal import table
 
 # A sustained run is shown as this many stretches of time.
 SUSTAIN_ROWS = 10
-_HEADERS = (
-    *("workload", "device", "batch", "samples/s", "tokens/s", "95% interval", "spread"),
-    *("ms/step", "epoch", "start-up", "memory", "GPU/CPU"),
-)
 
 
 def duration(seconds: float) -> str:
@@ -45,7 +42,11 @@ def rows(report: Report) -> list[dict[str, Any]]:
 
 def describe(report: Report) -> Iterator[RenderableType]:
     yield machine_line(report.machine)
-    yield table(_HEADERS, map(_cells, report.results, rows(report)), left=2)
+    by_unit: dict[str, list[tuple[Result, dict[str, Any]]]] = defaultdict(list)
+    for result, row in zip(report.results, rows(report), strict=True):
+        by_unit[workload_of(result.case).unit].append((result, row))
+    for unit, results in by_unit.items():
+        yield from _speeds(unit, results)
     if any(len(result.trials) == 1 and result.status == "ok" for result in report.results):
         yield "One trial gives no interval, only the spread of its samples. --repeat 3 gives one."
     yield from _sweeps(report) if report.kind == "sweep" else _scores(report)
@@ -85,23 +86,40 @@ def _row(report: Report, result: Result) -> dict[str, Any]:
     }
 
 
-def _cells(result: Result, row: dict[str, Any]) -> list[str]:
-    case = result.case
-    start = [case.workload, device_name(case), narrative.batch_name(case)]
+def _speeds(unit: str, results: list[tuple[Result, dict[str, Any]]]) -> Iterator[RenderableType]:
+    """A table of results that share a unit. What is true of them all is said once, above it."""
+    labels = [narrative.batch_name(result.case).split(", ") for result, _ in results]
+    shared = [part for part in labels[0][1:] if all(part in label for label in labels)]
+    formats = {row["quantisation"] for _, row in results} - {None}
+    if notes := [*shared, *(f"QLoRA's weights in {name}" for name in sorted(formats))]:
+        yield f"With {', '.join(notes)}:"
+    lines = [
+        [
+            result.case.workload,
+            device_name(result.case),
+            ", ".join(part for part in label if part not in shared),
+            *_figures(result, row),
+        ]
+        for (result, row), label in zip(results, labels, strict=True)
+    ]
+    figures = (unit, "95% interval", "spread", "ms/step", "epoch", "memory", "GPU/CPU")
+    yield table(("workload", "device", "batch", *figures), lines, left=2)
+
+
+def _figures(result: Result, row: dict[str, Any]) -> list[str]:
     if result.status != "ok":
-        return [*start, outcome_text(result)]
-    # The range is in the workload's own unit.
-    workload = workload_of(case)
-    ends = (workload.in_unit(row[f"samples_per_second_{end}"], case) for end in ("low", "high"))
-    span = "–".join(map(rounded, ends))
+        return [outcome_text(result)]
+    speed, low, high = (
+        rounded(workload_of(result.case).in_unit(row[f"samples_per_second{end}"], result.case))
+        for end in ("", "_low", "_high")
+    )
+    is_interval = row["interval_over"] == "trials"
     return [
-        *start,
-        rounded(row["samples_per_second"]),
-        rounded(row["tokens_per_second"]) if row["tokens_per_second"] else "",
-        *((span, "") if row["interval_over"] == "trials" else ("", span)),
+        speed,
+        f"{low}–{high}" if is_interval else "",
+        "" if is_interval else f"{low}–{high}",
         rounded(1000 * row["step_seconds"]),
         duration(row["epoch_seconds"]) if row["epoch_seconds"] else "",
-        duration(row["startup_seconds"]) if row["startup_seconds"] else "",
         f"{row['peak_memory_bytes'] / GIB:.1f} GB" if row["peak_memory_bytes"] else "",
         f"{row['gpu_speedup']:.1f}×" if row["gpu_speedup"] else "",
     ]

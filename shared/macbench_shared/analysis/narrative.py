@@ -1,5 +1,6 @@
 """A report in words, the same in the terminal and on its page."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,9 @@ from macbench_shared.catalogue.settings import describe_changes
 from macbench_shared.catalogue.workloads import workload_of
 from macbench_shared.contract.machine import GIB, Machine
 from macbench_shared.contract.report import Report, Result
+
+# A remark about more cases than this only counts the rest.
+MOST_NAMED_CASES = 4
 
 
 def machine_line(machine: Machine) -> str:
@@ -85,24 +89,37 @@ def facts(fields: Any, name: str = "") -> list[tuple[str, str]]:
 
 
 def remarks(report: Report) -> Iterator[str]:
-    """Why cases failed, what spoiled others, and what to do."""
+    """Why cases failed, what spoiled others, and what to do. Each thing is said once."""
+    cases = [result.case for result in report.results]
+    concerned: dict[str, list[Case]] = defaultdict(list)
     for result in report.results:
-        name = case_name(result.case)
-        if result.detail:
-            yield f"{name}: {outcome_text(result)}. {result.detail}"
-        if result.status == "ok" and lacks_onednn(report, result):
-            yield f"{name}: measured without oneDNN, so it is compared only with such results."
-        if result.variables:
-            given = " ".join(f"{variable}={value}" for variable, value in result.variables.items())
-            yield f"{name}: measured with {given}."
-        for flag in result_flags(report.machine, result):
-            yield f"{name}: {flag.text}{', so not ranked' if flag.excludes else ''}. {flag.remedy}"
-        checks = [trial.check for trial in result.trials if trial.check and trial.check.passed]
-        for mode in {check.workaround for check in checks if check.workaround}:
-            yield (
-                f"{name}: the arithmetic was wrong until this was run. Run it in your code too: "
-                f"tf.config.optimizer.set_experimental_options(dict({mode}))"
-            )
+        for text in _remarks_on(report, result):
+            concerned[text].append(result.case)
+    for text, some in concerned.items():
+        names = [short_name(case, cases) for case in some]
+        if len(some) == len(cases) > 1:
+            names = [f"All {len(cases)} cases"]
+        elif len(names) > MOST_NAMED_CASES:
+            names[MOST_NAMED_CASES - 1 :] = [f"and {len(some) - MOST_NAMED_CASES + 1} more"]
+        yield f"{'; '.join(names)}: {text}"
+
+
+def _remarks_on(report: Report, result: Result) -> Iterator[str]:
+    if result.detail:
+        yield result.detail if result.status == "ok" else f"{outcome_text(result)}. {result.detail}"
+    if result.status == "ok" and lacks_onednn(report, result):
+        yield "measured without oneDNN, so it is compared only with such results."
+    if result.variables:
+        given = " ".join(f"{variable}={value}" for variable, value in result.variables.items())
+        yield f"measured with {given}."
+    for flag in result_flags(report.machine, result):
+        yield f"{flag.text}{', so not ranked' if flag.excludes else ''}. {flag.remedy}"
+    checks = [trial.check for trial in result.trials if trial.check and trial.check.passed]
+    for mode in {check.workaround for check in checks if check.workaround}:
+        yield (
+            "the arithmetic was wrong until this was run. Run it in your code too: "
+            f"tf.config.optimizer.set_experimental_options(dict({mode}))"
+        )
 
 
 def snippets(report: Report) -> Iterator[tuple[str, str]]:

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from rich.console import Console
 
-from macbench_agent.cli import display, peers
-from macbench_agent.reports.client import Client
+from macbench_agent.cli import display
+from macbench_shared.catalogue.workloads import CLASSIC, LANGUAGE
 from macbench_shared.contract.envelope import open_report
 from tests import synthetic
 from tests.programs import BIN
@@ -55,18 +55,41 @@ def test_a_gain_is_stated_against_the_profile_that_the_search_started_from():
         ({}, "6.00 times the standard"),
     ):
         tuned = synthetic.result(600, case={"profile": "tuned"})
-        tuned["search"] = {"candidates": []} | search
+        tuned["search"] = {"candidates": [{"settings": {}, "status": "ok"}]} | search
+        tuned["settings"] = {"xla": True}
         assert said in text_of(display.describe(report_of(*twins, tuned)))
 
 
-def test_a_result_stands_beside_the_servers_machines_or_else_published_figures(server):
-    report, client = report_of(synthetic.result(1000)), Client(server.url)
-    for asked in (None, client):
-        shown = text_of(peers.describe(report, asked))
-        assert ("published figures" in shown, "woolfel" in shown, "1,000" in shown) == (True,) * 3
-    server.upload(synthetic.envelope("b", [synthetic.result(5000)], synthetic.workstation()))
-    shown = text_of(peers.describe(report, client))
-    assert ("RTX 4090" in shown, "5,000" in shown, "published" in shown) == (True, True, False)
+def test_a_whole_run_fits_in_100_columns():
+    classic = [
+        synthetic.result(
+            [98_000, 123_456, 150_000], name, device, case={"backend": "torch", "profile": profile}
+        )
+        for name in CLASSIC
+        for device, profile in (("gpu", "standard"), ("gpu", "stock"), ("cpu", "standard"))
+    ]
+    recipe = {"backend": "torch", "rank": 16, "lora_targets": "attention", "accumulate": 8}
+    language = [
+        synthetic.result([9, 10, 11], name, case=recipe) for name in LANGUAGE if "lora" in name
+    ]
+    tables = [
+        part
+        for part in display.describe(report_of(*classic, *language))
+        if not isinstance(part, str)
+    ]
+    assert max(map(len, text_of(tables).splitlines())) <= 100
+
+
+def test_what_spoils_every_case_is_said_once():
+    shown = text_of(display.describe(report_of(*synthetic.suite(2000, on_mains=False))))
+    assert shown.count("on battery") == 1
+    assert "All 9 cases: on battery" in shown
+
+
+def test_a_gpu_that_was_mostly_idle_is_flagged():
+    for load, is_flagged in ((0.3, True), (0.9, False)):
+        [row] = display.rows(report_of(synthetic.result(gpu_load=load)))
+        assert ("the GPU was mostly idle" in row["flags"]) == is_flagged
 
 
 @pytest.mark.command

@@ -2,10 +2,8 @@ from itertools import count
 
 import pytest
 
-from macbench_agent.machine import memory
 from macbench_agent.machine.doctor import gpus
 from macbench_agent.machine.platforms.nvidia import CardMeter, Driver
-from macbench_shared.contract.job import Job
 from macbench_shared.contract.machine import GIB
 from tests.pretend import Nvml, PretendPlatform, card, refusal, sliced
 
@@ -32,8 +30,8 @@ def watts_of(**answers):
 def test_gb10_refuses_its_memory_and_is_judged_by_the_systems():
     (gb10,) = seen(card("NVIDIA GB10", 0, MemoryInfo=refusal("NOT_SUPPORTED")))
     assert (gb10.gpu.unified_memory, gb10.gpu.memory_bytes) == (True, None)
-    platform = PretendPlatform(room_bytes=lambda: 100 * GIB)
-    assert memory.estimate(platform, Job("cifar10-cnn", 1), gb10.gpu).room_bytes == 100 * GIB
+    platform = PretendPlatform(gpus=[gb10.gpu], room_bytes=lambda: 100 * GIB)
+    assert platform.room_for(0) == 100 * GIB
 
 
 @pytest.mark.parametrize("visible", ["MIG-2def", "MIG-2d", "MIG-GPU-0abc/3/0"])

@@ -17,6 +17,13 @@ SMALL = ("--device", "cpu", "--batch-size", 4, "--repeat", 1)
 TINY = ("--workload", "cifar10-tutorial", *SMALL)
 
 
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -84,12 +91,6 @@ def test_an_ended_run_keeps_what_finished_leaves_no_process_and_resumes(home, bl
     running.send_signal(blow)
     assert running.wait(30) == (130 if blow == signal.SIGINT else -9)
 
-    def is_gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     wait_for(lambda: all(map(is_gone, family)), 20)
     if blow == signal.SIGINT:
         (kept,) = (home / "reports").iterdir()
@@ -150,3 +151,28 @@ def test_a_mistyped_model_file_is_named_with_its_line(tmp_path):
     (tmp_path / "net.py").write_text(MODEL)
     errors = agent("run", "--model", f"{tmp_path}/net.py:mistyped", code=1).stderr
     assert f"{tmp_path}/net.py, line 10: AttributeError" in errors
+
+
+SPAWNS = """import os, subprocess, time
+
+def build():
+    child = subprocess.Popen(["sleep", "600"])
+    open(os.environ["CHILD_FILE"], "w").write(str(child.pid))
+    time.sleep(600)
+"""
+
+
+@pytest.mark.parametrize("blow", [signal.SIGHUP, signal.SIGKILL], ids=["hang-up", "kill"])
+@pytest.mark.command
+def test_what_a_users_model_started_ends_with_the_agent(tmp_path, blow):
+    (tmp_path / "net.py").write_text(SPAWNS)
+    told = tmp_path / "child"
+    running = psutil.Popen(
+        [BIN / "macbench-agent", "run", "--model", f"{tmp_path}/net.py:build"],
+        env=environment(CHILD_FILE=told),
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    )
+    child = psutil.Process(int(wait_for(lambda: told.exists() and told.read_text())))
+    running.send_signal(blow)
+    running.wait(30)
+    assert wait_for(lambda: is_gone(child), 20)

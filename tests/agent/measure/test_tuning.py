@@ -1,12 +1,13 @@
+from dataclasses import replace
+
 import pytest
-from macbench_shared.analysis.recipe import recipe
 
 from macbench_agent.measure.tuning import Tuner
 from macbench_shared.catalogue.case import Case
 from macbench_shared.catalogue.settings import Settings
 from macbench_shared.contract.envelope import read_report
-from macbench_shared.contract.job import STANDARD
-from tests.agent.measure.scripted import Scripted
+from tests.agent.measure.scripted import APPLE, Scripted
+from tests.agent.measure.test_run import language_case
 from tests.programs import agent, hasty
 
 CASE = Case(workload="vgg16", device="gpu", gpu_index=0, batch_size=16, profile="tuned")
@@ -15,7 +16,7 @@ CASE = Case(workload="vgg16", device="gpu", gpu_index=0, batch_size=16, profile=
 def card(job):
     settings = job.settings
     if settings.precision == "mixed_float16":
-        return None
+        return "incorrect"
     return 100 * (1 + settings.tf32) * (1 + settings.xla) * (1 + 0.01 * settings.fused_optimizer)
 
 
@@ -28,7 +29,7 @@ def test_the_search_keeps_what_clearly_helps_and_rejects_what_is_wrong():
 def test_a_lucky_look_does_not_survive_being_measured_afresh():
     launcher = Scripted(lambda job: (300 if job.budget.rough else 90) if job.settings.xla else 100)
     choice, _ = Tuner(launcher, 60).first_trial(CASE, None)
-    assert (launcher.jobs[-2].settings.xla, choice.settings) == (True, STANDARD)
+    assert (launcher.jobs[-2].settings.xla, choice.settings) == (True, Settings())
 
 
 def test_the_winner_is_remembered_until_the_fingerprint_changes():
@@ -49,25 +50,24 @@ def test_the_search_starts_from_stock_and_states_its_gain_against_it():
 
 
 def test_metal_is_never_given_settings_that_copy_to_the_cpu():
-    trials = Scripted(lambda job: 100, gpu_features=lambda gpu: {"bfloat16"})
+    trials = Scripted(lambda job: 100, gpu=APPLE)
     Tuner(trials, 60).first_trial(CASE, None)
     tried = {(job.settings.precision, job.settings.fixed_loss_scale) for job in trials.jobs}
     assert tried == {("float32", False), ("mixed_float16", True)}
 
 
-def test_a_language_model_keeps_its_precision_and_gets_a_native_recipe():
-    changes = {"workload": "qwen3-4b-lora", "backend": "torch", "sequence_length": 1024}
-    case = CASE.model_copy(update=changes | {"precision": "bfloat16"})
+def test_a_language_model_keeps_its_precision_and_may_lose_its_checkpointing():
+    case = replace(language_case("qwen3-4b-qlora"), profile="tuned")
     trials = Scripted(lambda job: 100 * (2 if job.settings.checkpointing is False else 1))
     choice, _ = Tuner(trials, 60).first_trial(case, None)
-    assert choice.settings == Settings(precision="bfloat16", checkpointing=False)
+    assert choice.settings == replace(case.standard_settings, checkpointing=False)
+    assert {job.settings.chunked_loss for job in trials.jobs} == {False, True}
     assert {job.settings.attention for job in trials.jobs} == {None, "eager"}
-    assert recipe(case, choice.settings).endswith("(gradient_checkpointing=False)")
 
 
 def test_no_candidate_starts_once_the_budget_is_spent():
     choice, outcome = Tuner(Scripted(card), 0).first_trial(CASE, None)
-    assert (choice.settings, len(choice.search.candidates), outcome.status) == (STANDARD, 1, "ok")
+    assert (choice.settings, len(choice.search.candidates), outcome.status) == (Settings(), 1, "ok")
 
 
 @pytest.mark.worker
@@ -87,5 +87,5 @@ def test_a_real_search_rejects_a_setting_that_gives_wrong_numbers(tmp_path):
     standard, tuned = read_report(tmp_path / "r.json").report.results
     assert [candidate.status for candidate in tuned.search.candidates] == ["ok", "incorrect"]
     assert (standard.status, tuned.status, tuned.settings.fused_optimizer) == ("ok", "ok", False)
-    assert "1.00 times the stock profile" in shown
-    assert "model.compile(" in shown
+    assert "no setting that was tried is faster than the stock profile" in shown
+    assert "model.compile(" not in shown

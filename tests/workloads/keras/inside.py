@@ -7,7 +7,7 @@ import math
 import runpy
 import sys
 import tempfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 from unittest.mock import patch
 
 import numpy as np
@@ -16,12 +16,17 @@ from macbench_shared.catalogue.case import Custom
 from macbench_shared.catalogue.settings import Settings
 from macbench_shared.catalogue.workloads import CLASSIC
 from macbench_shared.contract.job import Budget, Job
-from macbench_workloads import data, subject, trial
+from macbench_workloads import data, frameworks, trial
+from macbench_workloads.errors import TrialFailed
 
 
 class Told(dict):
-    def send(self, event, **fields):
-        self.update(fields)
+    def send(self, event):
+        self.update(asdict(event))
+
+
+def _job(workload, batch_size, device="cpu", **fields):
+    return Job(workload=workload, batch_size=batch_size, device=device, **fields)
 
 
 def trials(jobs):
@@ -31,7 +36,7 @@ def trials(jobs):
 def _trial(workload="cifar10-cnn", batch_size=2, fault=None, timed=False, **fields):
     fields["settings"] = Settings(**fields.get("settings", {}))
     fields["custom"] = Custom(**fields.get("custom", {}))
-    job, told = Job(workload, batch_size, budget=Budget(0.1, 0.8), **fields), Told(status="ok")
+    job, told = _job(workload, batch_size, budget=Budget(0.1, 0.8), **fields), Told(status="ok")
     with contextlib.ExitStack() as stack:
         try:
             if job.model:
@@ -39,10 +44,10 @@ def _trial(workload="cifar10-cnn", batch_size=2, fault=None, timed=False, **fiel
                 job = replace(job, reference_file=f"{folder}/reference.npz")
                 trial.write_reference(replace(job, task="reference"))
             if fault:
-                subject.load(job)
+                frameworks.load(job)
                 stack.enter_context(globals()[fault]())
-            (trial.measure if timed else trial.proven)(job, told, 0)
-        except subject.TrialFailed as failure:
+            (trial.measure if timed else trial.build_and_check)(job, told, 0)
+        except TrialFailed as failure:
             told.update(status=failure.status, detail=str(failure))
     gc.collect()
     return told
@@ -120,7 +125,7 @@ def halved_rmsprop():
 
 
 def own_models(file, saved, jobs):
-    subject.load(Job("vgg16", 1))
+    frameworks.load(_job("vgg16", 1))
     runpy.run_path(file)["saved"](saved)
     return trials(jobs)
 
@@ -129,10 +134,10 @@ def traced_steps():
     """Each workload's size, and the kinds of operation that its step does on arrays of floats."""
     found = {}
     for name in CLASSIC:
-        job = Job(name, 2)
+        job = _job(name, 2)
         # A trace does not depend on the weights' values, and there are 400 million.
         with patch.object(data, "fix_weights"):
-            built = subject.load(job).build(job)
+            built = frameworks.load(job).build(job)
         found[name] = {"parameters": built.parameters, "macs": multiply_accumulates(built.model)}
         graph = built._step._one.get_concrete_function(built._step._batch).graph
         found[name]["operations"] = sorted(
@@ -165,7 +170,7 @@ def multiply_accumulates(model):
 
 
 def resizing_errors():
-    subject.load(Job("vgg16", 1))
+    frameworks.load(_job("vgg16", 1))
     import tensorflow as tf
 
     from macbench_workloads.keras.models.bilinear import Bilinear

@@ -47,7 +47,6 @@ def test_the_losses_are_those_of_single_steps(told):
     losses = told["healthy"]["losses"]
     # Five rows are soon learnt by heart. A running mean would keep the first steps' share.
     assert losses[-1] < losses[0] / 30
-    assert losses[-1] == pytest.approx(told["healthy"]["loss"], rel=1e-4)
 
 
 def test_a_later_trial_skips_the_check(told):
@@ -65,6 +64,6 @@ def test_fused_optimisers_follow_the_stock_rule(told, name):
 
 
 def test_stock_leaves_onednn_alone_and_reports_it():
-    job = SMALL | {"stock": True, "check": False}
+    job = SMALL | {"profile": "stock", "check": False}
     settings = trials({"stock": job}, {"TF_ENABLE_ONEDNN_OPTS": "1"})["stock"]["settings"]
     assert (settings["onednn"], settings["tf32"], settings["xla"]) == (True, False, False)

@@ -3,30 +3,13 @@
 import numpy as np
 import pytest
 
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads import CLASSIC
 from macbench_shared.contract.envelope import read_report
 from macbench_workloads import data
 from tests.programs import agent, call, hasty, printed
 from tests.workloads.keras.running import inside, python_of, trials
 
 TINY = ("--workload", "cifar10-tutorial", "--batch-size", 2, "--device", "cpu", "--repeat", 1)
-PARAMETERS = {
-    "cifar10-tutorial": 1_068_298,
-    "cifar10-cnn": 1_576_970,
-    "resnet50-cifar100": 23_792_612,
-    "rps-small": 749_091,
-    "rps-large": 170_305_283,
-    "vgg16": 138_357_544,
-    "unet-triangles": 20_886_706,
-    "resnet50-imagenet": 25_636_712,
-    "transformer-lm": 17_037_312,
-}
-
-
-@pytest.mark.command
-def test_the_suite_states_the_published_parameter_counts():
-    listed = printed(agent("workloads", "--json"))
-    assert {w["id"]: w["parameters"] for w in listed if w["suite"] == "classic"} == PARAMETERS
 
 
 @pytest.mark.worker
@@ -37,7 +20,7 @@ def test_the_suite_states_the_published_parameter_counts():
         ("mlx", {}, ["cifar10-cnn"]),
         ("tensorflow", {"onednn": True}, ["cifar10-cnn"]),
         *(
-            pytest.param(*case, list(PARAMETERS), marks=pytest.mark.slow)
+            pytest.param(*case, list(CLASSIC), marks=pytest.mark.slow)
             for case in [("torch", {}), ("jax", {}), ("tensorflow", {"onednn": True})]
         ),
     ],
@@ -48,7 +31,7 @@ def test_no_healthy_back_end_fails_the_check(backend, settings, workloads):
     # On Linux, MLX compiles each fused kernel with g++. The slow test of its extra does that.
     for name, told in trials(jobs, {"MLX_DISABLE_COMPILE": "1"}).items():
         check = told["check"]
-        assert (told["status"], told["parameters"]) == ("ok", PARAMETERS[name]), told
+        assert (told["status"], told["parameters"]) == ("ok", CLASSIC[name].parameters), told
         assert (check["batch_size"], check["workaround"]) == (4, None)
         assert max(check["output_error"], check["update_error"]) < 1e-3
         assert told["settings"]["xla"] == (backend == "jax")
@@ -88,7 +71,7 @@ def test_another_pythons_workers_are_recorded_with_its_versions(tmp_path):
 
 
 def test_triangles_are_grey_on_black_and_keep_their_margin():
-    images, masks = data.batch(WORKLOADS["unet-triangles"], 8)
+    images, masks = data.batch(CLASSIC["unet-triangles"], 8)
     assert np.array_equal(images > 0, masks == 1)
     assert masks.any(axis=(1, 2, 3)).all()
     assert masks[:, 20:-19, 20:-19].sum() == masks.sum()
