@@ -15,7 +15,6 @@ from macbench_shared.analysis.narrative import case_name, device_name, machine_l
 from macbench_shared.analysis.score import scores as scores_of
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.workloads import SCORED, workload_of
-from macbench_shared.contract.envelope import Signed
 from macbench_shared.contract.events import EpochFinished
 from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.report import Report, Result
@@ -102,7 +101,7 @@ def _speeds(unit: str, results: list[tuple[Result, dict[str, Any]]]) -> Iterator
         ]
         for (result, row), label in zip(results, labels, strict=True)
     ]
-    figures = (unit, "95% interval", "spread", "ms/step", "epoch", "memory", "GPU/CPU")
+    figures = (unit, "95% interval", "spread", "ms/step", "epoch", "memory", "vs CPU")
     yield table(("workload", "device", "batch", *figures), lines, left=2)
 
 
@@ -174,35 +173,3 @@ def epoch_line(epoch: EpochFinished) -> str:
         f"Epoch {epoch.epoch}: training {epoch.train_seconds:.1f} s ({metrics('')}), "
         f"validation {epoch.validation_seconds:.1f} s ({metrics('val_')})"
     )
-
-
-def history_row(signed: Signed) -> dict[str, Any]:
-    report = signed.report
-    backends = dict.fromkeys(result.case.backend for result in report.results)
-    versions = (f"{name} {report.software.framework_version(name)}" for name in backends)
-    return {
-        "id": signed.id,
-        "started_at": report.started_at.isoformat(),
-        "kind": report.kind,
-        "cases": len(report.results),
-        "ok": sum(result.status == "ok" for result in report.results),
-        "score": max(filter(None, (score.gflops for score in scores_of(report))), default=None),
-        "software": ", ".join([report.system.os_version or report.system.os, *versions]),
-    }
-
-
-def history_table(reports: list[dict[str, Any]]) -> RenderableType:
-    lines = [
-        [
-            *(
-                row["id"][:12],
-                row["started_at"][:16].replace("T", " "),
-                row["kind"],
-                row["software"],
-            ),
-            f"{row['ok']} of {row['cases']}",
-            rounded(row["score"]) if row["score"] else "",
-        ]
-        for row in reports
-    ]
-    return table(["id", "started, UTC", "kind", "software", "ok", "best score"], lines, left=4)

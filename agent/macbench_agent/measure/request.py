@@ -9,11 +9,11 @@ from typing import Literal
 
 from macbench_shared.catalogue.case import (
     MAX_BATCH_SIZE,
-    PARAMETERS,
     Custom,
     Parameters,
     Recipe,
     Training,
+    read_targets,
 )
 from macbench_shared.errors import UserError
 
@@ -102,21 +102,7 @@ def parse_recipe(
     return Recipe(
         training=training,
         rank=rank,
-        lora_targets=None if lora_targets is None else _parse_targets(lora_targets),
+        lora_targets=None if lora_targets is None else read_targets(lora_targets),
         checkpointing={"on": True, "off": False}.get(checkpointing or "auto"),
         accumulate=accumulate,
     )
-
-
-def _parse_targets(text: str) -> str:
-    """One spelling for each choice of layers, so that like results rank together."""
-    names = sorted(set(re.split(r"[\s,;]+", text.strip(" ,;"))))
-    joined = ",".join(names)
-    if joined.lower() in ("all", "all-linear", "attention"):
-        return joined.lower().removesuffix("-linear")
-    if not re.fullmatch(PARAMETERS["lora_targets"].metadata["pattern"], joined):
-        raise UserError(
-            f"--lora-targets {text[:60]!r} was not understood. Give all, attention, or the names "
-            "of layers, such as q_proj,v_proj."
-        )
-    return joined

@@ -4,12 +4,14 @@ A new parameter is one field of `Parameters`. Reports, jobs, comparison keys, fi
 labels all take their fields from that class.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal
 
 from macbench_shared.catalogue.backends import BACKENDS, DEFAULT_BACKEND
 from macbench_shared.catalogue.settings import Precision, Settings
+from macbench_shared.errors import UserError
 
 Device = Literal["cpu", "gpu"]
 Profile = Literal["standard", "stock", "tuned"]
@@ -134,6 +136,19 @@ PARAMETERS = {
     about.name: about
     for about in sorted(fields(Parameters), key=lambda about: about in fields(Recipe))
 }
+
+
+def read_targets(text: str) -> str:
+    """Typed LoRA targets, in one spelling for each choice of layers so that they rank together."""
+    joined = ",".join(sorted(set(re.split(r"[\s,;]+", text.strip(" ,;")))))
+    if joined.lower() in ("all", "all-linear", "attention"):
+        return joined.lower().removesuffix("-linear")
+    if not re.fullmatch(PARAMETERS["lora_targets"].metadata["pattern"], joined):
+        raise UserError(
+            f"The LoRA targets {text[:60]!r} were not understood. Give all, attention, or the "
+            "names of layers, such as q_proj,v_proj."
+        )
+    return joined
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,10 @@ class Platform(ABC):
     def has_driverless_card(self) -> bool:
         return False
 
+    def other_gpus(self) -> list[str]:
+        """The names of the GPUs that are neither Apple's nor NVIDIA's."""
+        return [gpu.name for gpu in self.fingerprint().machine.gpus if gpu.vendor == "other"]
+
     def worker_variables(self, card: Card | None) -> dict[str, str]:
         """TensorFlow and JAX would take nearly all of a card's memory as they start."""
         return {
