@@ -63,14 +63,9 @@ base: $(UV)
 install: base
 	@$(INSTALL) classic $(APART)
 
-# Only the tests and benchmarks use TRL.
-back-ends: FOR_TESTS := --with trl
 back-ends: torch jax mlx
 
-torch: base
-	@$(INSTALL) $@ $(FOR_TESTS)
-
-jax mlx: base
+torch jax mlx: base
 	@$(INSTALL) $@
 
 bench: install

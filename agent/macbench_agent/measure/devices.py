@@ -50,8 +50,7 @@ def strongest_first(platform: Platform) -> list[int]:
         card = platform.card(index)
         return card.strength if card else 0, described[index].memory_bytes or 0
 
-    vendors = {vendor for spec in BACKENDS.values() for vendor in spec.gpu_vendors}
-    supported = (index for index, gpu in enumerate(described) if gpu.vendor in vendors)
+    supported = (index for index, gpu in enumerate(described) if gpu.vendor != "other")
     return sorted(supported, key=strength, reverse=True)
 
 
@@ -109,7 +108,7 @@ def choose_devices(
     usable = [i for i, fault in obstacles.items() if not (fault and fault.code in hopeless)]
     if not usable:
         why = "No usable GPU was found"
-        remedy = gpus.driver_fault(platform) or gpus.unsupported(fingerprint)
+        remedy = gpus.driver_fault(platform) or gpus.unsupported(platform)
         if order:
             why, remedy = f"{backend} cannot use this GPU", obstacles.get(order[0])
             why += "" if remedy else " (--backend torch can)"

@@ -38,7 +38,10 @@ def test_the_history_names_the_workloads_or_the_model():
 def test_the_markdown_has_all_that_a_forum_asks_for_and_text_stays_text():
     machine = synthetic.workstation("RTX <img src=x> | @someone")
     system = {"os": "linux", "os_version": "Ubuntu 24.04", "nvidia_driver": "580.95"}
-    results = (synthetic.result([990, 1000, 1010]), synthetic.result(1, "vgg16", status="out_of_memory"))
+    results = (
+        synthetic.result([990, 1000, 1010]),
+        synthetic.result(1, "vgg16", status="out_of_memory"),
+    )
     signed = signed_with(*results, machine=machine, system=system)
     file = archive.keep(signed)
     text = CliRunner().invoke(app, ["show", str(file), "--format", "markdown"]).stdout
@@ -75,7 +78,11 @@ def test_a_boards_peers_did_the_same_work_and_include_my_own_hardware():
 
     mine = "Apple M3 Max (40-core GPU, laptop)"
     rows = [row(f"GPU {number}", 100.0 * number) for number in range(1, 30)]
-    rows += [row(mine, 1111.0), row("GPU 29", 9e3, batch_size=512), row("Tuned", 9e3, profile="tuned")]
+    rows += [
+        row(mine, 1111.0),
+        row("GPU 29", 9e3, batch_size=512),
+        row("Tuned", 9e3, profile="tuned"),
+    ]
     rows += [row("Invented", 9e3, established=False), row("Odd", 9e3, framework="other")]
     board = SimpleNamespace(leaderboard=lambda workload: rows)
     lines = lines_of(*peers.describe(signed_with(synthetic.result()).report, board))

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,11 @@ from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.catalogue.case import Case
 from macbench_shared.contract.machine import Gpu, Software
 from macbench_shared.errors import UserError
-from tests.pretend import PretendPlatform
+from tests.pretend import PretendLinux, PretendPlatform, lay_out
 from tests.programs import agent, printed
 
-MAKEFILE = (Path(__file__).parents[3] / "Makefile").read_text()
+ROOT = Path(__file__).parents[3]
+MAKEFILE = (ROOT / "Makefile").read_text()
 STOCK = {"tensorflow": "2.19.1", "keras": "3.16.0"}
 METAL = STOCK | {"tensorflow-metal": "1.2.0"}
 CUDA = STOCK | {"nvidia-cudnn-cu12": "9.3"}
@@ -60,12 +62,12 @@ def problems(platform, *environments, **trouble):
         (mac("13.7"), MLX, "old-macos", "MLX needs macOS 14"),
         (mac(), TORCH | {"torch": "2.13.0"}, "wrong-on-metal", "Macs need 2.14"),
         (pc(CARD), STOCK, "no-cuda", "and-cuda"),
-        (pc(CARD), CUDA | {"nvidia-cudnn-cu13": "9.20"}, "two-cudas", "install torch"),
-        (pc(CARD), TORCH | {"torch": "2.13.0+cpu"}, "cpu-build", "make torch"),
-        (pc(CARD), {"jaxlib": "0.10.1", "keras": "3.16.0"}, "no-cuda", "make jax"),
+        (pc(CARD), CUDA | {"nvidia-cudnn-cu13": "9.20"}, "two-cudas", "install tensorflow torch"),
+        (pc(CARD), TORCH | {"torch": "2.13.0+cpu"}, "cpu-build", "install torch"),
+        (pc(CARD), {"jaxlib": "0.10.1", "keras": "3.16.0"}, "no-cuda", "install jax"),
         (pc(NEW_CARD), CUDA, "card-too-new", "CUDA 13 works"),
         (pc(NEW_CARD, driver="570.86"), CUDA, "card-too-new", "CUDA 12.8 works"),
-        (pc(CARD, architecture="aarch64"), STOCK, "no-arm-build", "make torch"),
+        (pc(CARD, architecture="aarch64"), STOCK, "no-arm-build", "install torch"),
         (pc(OLD_CARD), TORCH_CUDA, "card-too-old", "CUDA 12.6 works"),
         (pc(CARD, driver="550.54"), TORCH_CUDA, "old-driver", "CUDA 12.6 works"),
         (pc(CARD, driver="470.1"), CUDA, "old-driver", "Upgrade the driver"),
@@ -77,16 +79,40 @@ def problems(platform, *environments, **trouble):
 )
 def test_each_broken_set_up_gets_its_remedy(platform, packages, code, words):
     first = problems(platform, packages)[0]
-    assert (first.code, words in str(first)) == (code, True)
-    targets = " ".join(re.findall(r"^\.PHONY: (.*)", MAKEFILE, re.MULTILINE)).split()
-    for named in re.findall(r"\bmake ([a-z -]+)", first.remedy):
-        assert set(named.split()) <= set(targets)
+    assert first.code == code
+    assert words in str(first)
 
 
-def test_a_python_without_wheels_and_a_build_of_ones_own_are_named():
-    (python,) = doctor.diagnose(pc(), [software({}, "3.13.0")], Trouble())
+def test_no_message_tells_someone_without_a_checkout_to_run_make():
+    for package in ("agent", "shared", "workloads"):
+        for file in (ROOT / package).rglob("*.py"):
+            assert not re.search(r"`(arch \S+ )?make |macbench checkout", file.read_text()), file
+
+
+def test_an_amd_or_intel_gpu_is_named_and_told_that_it_is_not_supported(tmp_path):
+    devices = {"0000:03:00.0": ("0x1002", "0x744c"), "0000:00:02.0": ("0x8086", "0xa780")}
+    for address, (vendor, model) in devices.items():
+        files = {"vendor": vendor, "device": model, "class": "0x030000"}
+        lay_out(tmp_path / "sys/bus/pci/devices" / address, files)
+    lay_out(
+        tmp_path / "sys/bus/pci/devices/0000:00:1f.6", {"vendor": "0x8086", "class": "0x020000"}
+    )
+    listed = {"0000:03:00.0": "Slot:\t03:00.0\nDevice:\tNavi 31 [Radeon RX 7900 XTX]\n"}
+    linux = PretendLinux(tmp_path)
+    linux.fingerprint()
+    linux.output_of = lambda *command: listed.get(command[-1], "")
+    (note,) = doctor.diagnose(linux, [software(STOCK)], Trouble())
+    assert note.message == (
+        "This machine has AMD Radeon RX 7900 XTX and Intel GPU 0xa780, but AMD and Intel GPUs are "
+        "not yet supported."
+    )
+
+
+def test_a_bare_installation_and_a_build_of_ones_own_are_named():
+    (bare,) = doctor.diagnose(pc(), [software({}, "3.13.0")], Trouble())
     (build,) = doctor.diagnose(pc(), [software(STOCK, builds=("tensorflow",))], Trouble())
-    assert (python.code, build.code, build.level) == ("python", "other-build", "note")
+    assert (bare.code, bare.level) == ("no-framework", "note")
+    assert (build.code, build.level) == ("other-build", "note")
 
 
 @pytest.mark.parametrize(("platform", "packages"), [(mac(), METAL), (pc(CARD), CUDA)])
@@ -104,7 +130,8 @@ def test_a_healthy_set_up_has_findings_only_if_the_import_shows_them(platform, p
         (pc(NEW_CARD), [DATA | {"tensorflow": "2.17.0+nv25.2"}], 1),
         (pc(NEW_CARD, architecture="aarch64"), [{"torch": "2.9.0a0+145a3a7bda.nv25.10"}], None),
         (pc(CARD), [STOCK], 1),
-        # As `make run` leaves them.
+        # As `macbench-agent install` leaves them.
+        (pc(CARD), [CUDA, STOCK], 1),
         (pc(NEW_CARD), [STOCK, TORCH_CUDA], 0),
         (pc(OLD_CARD), [CUDA, TORCH | {"torch": "2.14.1+cu126"}], 1),
         (pc(KEPLER, CARD), [CUDA], 1),
@@ -133,8 +160,8 @@ def test_a_failure_on_a_pascal_card_names_the_cause_and_a_build_that_works():
     platform = pc(CARD, OLD_CARD)
     fingerprint = platform.fingerprint(software(TORCH_CUDA))
     cause = doctor.explain_failure(platform, fingerprint, case, "gpu_unavailable")
-    assert re.search("no kernels for GTX 1080 Ti.*CUDA 12.6 works.*make torch", cause)
-    on_the_other = case.model_copy(update={"gpu_index": 0})
+    assert re.search("no kernels for GTX 1080 Ti.*CUDA 12.6 works.*install torch", cause)
+    on_the_other = replace(case, gpu_index=0)
     assert doctor.explain_failure(platform, fingerprint, on_the_other, "crashed") is None
 
 
@@ -149,6 +176,6 @@ def test_doctor_works_when_tensorflow_kills_python(tmp_path):
 def test_an_environment_without_the_framework_is_explained(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     bare = ("--python", tmp_path / "bare/bin/python")
-    assert f"`{bare[1]} -m pip install '.[agent]'`" in agent("doctor", *bare, code=1).stdout
+    assert "No training framework is installed" in agent("doctor", *bare).stdout
     (line,) = agent("run", "--backend", "jax", *bare, code=1).stderr.splitlines()
-    assert "`make jax` or `pip install '.[jax]'`" in line
+    assert "This Python lacks jaxlib and keras" in line

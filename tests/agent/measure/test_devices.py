@@ -1,20 +1,20 @@
+import json
 from types import SimpleNamespace
 
 import pytest
 
+from macbench_agent.machine.platforms.macos import parsing
 from macbench_agent.machine.platforms.nvidia import Driver
 from macbench_agent.measure import devices
 from macbench_agent.measure.devices import Wanted
+from macbench_shared.contract.machine import Gpu
 from macbench_shared.errors import UserError
-from scripts import install
 from tests.agent.machine.test_doctor import (
     CARD,
     CUDA,
-    KEPLER,
     METAL,
     MLX,
     NEW_CARD,
-    OLD_CARD,
     STOCK,
     TORCH,
     TORCH_CUDA,
@@ -22,7 +22,7 @@ from tests.agent.machine.test_doctor import (
     pc,
     software,
 )
-from tests.pretend import Nvml, card, sliced
+from tests.pretend import Nvml, PretendPlatform, card, sliced
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_memory_decides_where_the_driver_counts_no_cores(with_cards):
 
 def test_a_card_without_kernels_is_tried_only_when_asked_for():
     default = chosen(pc(NEW_CARD))
-    assert (default.indexes, "make torch" in default.notice) == ((None,), True)
+    assert (default.indexes, "install torch" in default.notice) == ((None,), True)
     assert chosen(pc(NEW_CARD), "gpu").indexes == (0,)
 
 
@@ -101,32 +101,21 @@ def test_the_best_installed_back_end_is_chosen(platform, environments, wanted, p
     assert (interpreters.index(interpreter), wanted.backend or best) == (place, backend)
 
 
-@pytest.mark.parametrize(
-    ("platform", "name", "ending"),
-    [
-        (mac(), "classic", None),
-        (pc(), "classic", None),
-        (pc(KEPLER), "classic", None),
-        (pc(CARD), "classic", "--extra cuda"),
-        (pc(OLD_CARD), "classic", "--extra cuda"),
-        (pc(NEW_CARD), "classic", ".[torch]"),
-        (pc(NEW_CARD, driver="575.51"), "classic", ".[torch] --torch-backend cu128"),
-        (pc(CARD, architecture="aarch64"), "classic", ".[torch]"),
-        (mac(), "language", ".[mlx]"),
-        (pc(), "language", ".[torch]"),
-        (pc(OLD_CARD), "language", ".[torch] --torch-backend cu126"),
-        (pc(CARD, driver="550.54"), "torch", ".[torch] --torch-backend cu126"),
-        (pc(CARD), "jax", ".[jax] jax[cuda12]"),
-    ],
-)
-def test_make_installs_a_build_that_runs_on_this_machine(platform, name, ending):
-    commands = install.plan(platform, name).commands
-    assert " ".join(commands[-1]).endswith(ending) if ending else commands == []
+def test_an_amd_gpu_is_named_when_only_the_cpu_is_measured():
+    platform = mac(gpus=[Gpu(name="Radeon Pro Vega 64", vendor="other")], architecture="x86_64")
+    assert "Vega 64, but AMD and Intel GPUs are not yet supported" in chosen(platform).notice
+    with pytest.raises(UserError, match=r"Vega 64.*not yet supported"):
+        chosen(platform, "gpu")
 
 
-def test_the_install_says_why_and_what_cannot_be_had():
-    assert "no kernels for RTX 5090" in install.plan(pc(NEW_CARD), "classic").reason
-    with pytest.raises(UserError, match="macOS 14"):
-        install.plan(mac("13.7"), "language")
-    with pytest.raises(UserError, match="Intel Macs"):
-        install.plan(mac(gpus=[], architecture="x86_64"), "language")
+def test_only_mlx_uses_the_paravirtual_gpu_of_a_virtual_mac():
+    hardware = {"chip_type": "Apple M1 (Virtual)", "machine_model": "VirtualMac2,1"}
+    profile = json.dumps({"SPHardwareDataType": [hardware], "SPDisplaysDataType": []})
+    described = parsing.fingerprint({"system_profiler.json": profile})
+    platform = PretendPlatform(describe=lambda: described)
+    everything = platform.fingerprint(software(METAL | MLX | TORCH))
+    gpu = devices.gpu_named(platform, None)
+    assert devices.choose_backend(everything, "language", gpu) == "mlx"
+    assert chosen(platform, "gpu", "mlx", MLX).indexes == (0,)
+    assert devices.choose_backend(everything, "classic", gpu) == "tensorflow"
+    assert chosen(platform, packages=METAL).indexes == (None,)

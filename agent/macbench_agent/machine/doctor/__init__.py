@@ -22,7 +22,7 @@ def diagnose(
     installed = [spec for spec in BACKENDS.values() if _is_in(environments, spec.id)]
     findings = [installation.ROSETTA if fingerprint.machine.rosetta else None]
     findings += [installation.old_macos(fingerprint, spec) for spec in installed]
-    findings += [gpus.driver_fault(platform), gpus.unsupported(fingerprint)]
+    findings += [gpus.driver_fault(platform), gpus.unsupported(platform)]
     if not installed:
         message = "No training framework is installed yet."
         remedy = "Your first run will offer to install one, as does `macbench-agent install`."

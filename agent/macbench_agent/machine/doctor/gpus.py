@@ -1,5 +1,7 @@
 """Whether a back end can use a GPU, as far as that shows without loading it."""
 
+import re
+
 from macbench_agent.machine.doctor.findings import METAL_PINS, Finding, Note
 from macbench_agent.machine.doctor.installation import old_macos
 from macbench_agent.machine.platforms import Platform
@@ -9,19 +11,17 @@ from macbench_shared.contract.machine import Fingerprint, Gpu, Software
 # The obstacles that nothing but another build or back end removes.
 WRONG_BUILD = ("card-too-new", "card-too-old", "no-arm-build", "native-windows", "virtual-gpu")
 MISSING_PART = ("no-metal", "no-cuda")
-_UNSUPPORTED = {"amd": "AMD", "intel": "Intel"}
 
 
-def unsupported(fingerprint: Fingerprint) -> Finding | None:
-    """Names the GPUs of makers that no back end supports."""
-    others = [gpu for gpu in fingerprint.machine.gpus if gpu.vendor in _UNSUPPORTED]
-    if not others:
+def unsupported(platform: Platform) -> Finding | None:
+    """Names an AMD or Intel GPU. A virtual machine's display adapter is not worth a word."""
+    names = [name for name in platform.other_gpus() if re.search("AMD|Radeon|Intel", name)]
+    if not names:
         return None
-    names = " and ".join(dict.fromkeys(gpu.name for gpu in others))
-    makers = " and ".join(dict.fromkeys(_UNSUPPORTED[gpu.vendor] for gpu in others))
     return Note(
         "unsupported-gpu",
-        f"This machine has {names}, but {makers} GPUs are not yet supported.",
+        f"This machine has {' and '.join(dict.fromkeys(names))}, but AMD and Intel GPUs are not "
+        "yet supported.",
         "macbench measures Apple and NVIDIA GPUs, and any CPU.",
     )
 

@@ -28,6 +28,8 @@ _GUESTS = re.compile(
     r"Amazon EC2|Google Compute Engine|Alibaba Cloud ECS|Virtual Machine|Virtualization|VirtualBox"
     r"|VMware|Parallels|QEMU|KVM|OpenStack|vServer|xen,xen|dummy-virt"
 )
+# PCI vendor ids.
+_NVIDIA, _OTHER_MAKERS = "0x10de", {"0x1002": "AMD", "0x8086": "Intel"}
 _ARM_PART = r"CPU implementer\s*: (\w+).*?CPU part\s*: (\w+)"
 
 
@@ -82,10 +84,17 @@ class Linux(Platform):
         return self._on_mains(), profile == "low-power" if profile else None
 
     def has_driverless_card(self) -> bool:
-        return not self.nvidia.version and any(
-            text_of(device / "vendor") == "0x10de" and text_of(device / "class").startswith("0x03")
-            for device in self.root.glob("sys/bus/pci/devices/*")
-        )
+        return not self.nvidia.version and bool(self._display_devices(_NVIDIA))
+
+    def other_gpus(self) -> list[str]:
+        names = []
+        for vendor, maker in _OTHER_MAKERS.items():
+            for device in self._display_devices(vendor):
+                listed = fields_of(self.output_of("lspci", "-vmm", "-s", device.name))
+                # pci.ids gives the chip's code name, and then the product's name in brackets.
+                model = re.sub(r".*\[(.+)\]", r"\1", listed.get("Device", ""))
+                names.append(printable(f"{maker} {model or 'GPU ' + text_of(device / 'device')}"))
+        return names
 
     def room_bytes(self) -> int:
         """A container or a batch job may be allowed less than is free."""
@@ -98,6 +107,13 @@ class Linux(Platform):
 
     def _read(self, name: str) -> str:
         return text_of(self.root / name)
+
+    def _display_devices(self, vendor: str) -> list[Path]:
+        return [
+            device
+            for device in sorted(self.root.glob("sys/bus/pci/devices/*"))
+            if text_of(device / "vendor") == vendor and text_of(device / "class").startswith("0x03")
+        ]
 
     def _is_wsl(self) -> bool:
         return "microsoft" in self._read("proc/sys/kernel/osrelease").lower()

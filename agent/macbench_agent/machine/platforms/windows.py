@@ -14,6 +14,9 @@ from macbench_shared.contract.machine import Fingerprint, Machine, System
 from macbench_shared.contract.record import printable
 
 _ES_CONTINUOUS, _ES_SYSTEM_REQUIRED = 0x80000000, 0x1
+# The class of display adapters, under which each has a numbered key.
+_ADAPTERS = r"SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}"
+MAX_ADAPTERS = 16
 
 
 class Windows(Platform):
@@ -45,6 +48,10 @@ class Windows(Platform):
     def power_state(self) -> tuple[bool | None, bool | None]:
         battery = psutil.sensors_battery()
         return battery.power_plugged if battery else None, None
+
+    def other_gpus(self) -> list[str]:
+        names = (self.registry(rf"{_ADAPTERS}\{n:04}", "DriverDesc") for n in range(MAX_ADAPTERS))
+        return [name for name in names if name and "NVIDIA" not in name]
 
     def processes_of(self, worker: psutil.Process) -> list[psutil.Process]:
         """A virtual environment's python.exe only launches the real one."""
