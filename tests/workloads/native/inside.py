@@ -1,23 +1,22 @@
 """What `inside_torch` and `inside_mlx` share. They run in their back end's own environment."""
 
-import json
 import tempfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
-
-from macbench_shared.catalogue.settings import Settings
+from macbench_shared.catalogue.case import Case, Parameters
+from macbench_shared.catalogue.target import Target
 from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
 from macbench_shared.contract.job import Job
-from macbench_workloads import checks, subject
+from macbench_workloads import checks, frameworks
+from macbench_workloads.errors import TrialFailed, UsersMistake
 
-LANGUAGE = [spec for spec in WORKLOADS.values() if spec.suite == "language"]
 SMALL = "smollm2-135m-lora"
 TINY = {
     "model_type": "llama",
-    "hidden_size": 32,
-    "intermediate_size": 48,
+    "hidden_size": 64,
+    "intermediate_size": 128,
     "num_hidden_layers": 2,
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
@@ -25,68 +24,80 @@ TINY = {
     "pad_token_id": 0,
     "rms_norm_eps": 1e-5,
 }
-# A repository whose code, if it ran, would leave a file beside itself.
-REMOTE = {"auto_map": {"AutoModelForCausalLM": "own.Model"}, "model_file": "own.py"}
-REMOTE_CODE = "open({!r}, 'w').close()"
+GPT2 = dict(WORKLOADS["gpt2-124m"].config) | {
+    "n_embd": 64,
+    "n_layer": 2,
+    "n_head": 2,
+    "vocab_size": 100,
+}
+EXPERTS = TINY | {"model_type": "mixtral", "num_local_experts": 8, "num_experts_per_tok": 2}
+RECIPES = {
+    "lora": {},
+    "rank": {"rank": 16},
+    "attention": {"lora_targets": "attention"},
+    "names": {"lora_targets": "down_proj,q_proj", "rank": 4},
+    "accumulate": {"accumulate": 3},
+    "qlora": {"training": "qlora", "checkpointing": True},
+    "qlora in bfloat16": {"training": "qlora", "precision": "bfloat16"},
+    "float16": {"precision": "float16"},
+    "full": {"training": "full"},
+}
 
 
-def language_job(backend, workload=SMALL, batch=1, length=16, **settings):
-    settings = Settings(**settings)
-    return Job(workload, batch, backend=backend, sequence_length=length, settings=settings)
+def language_job(backend, workload=SMALL, settings=None, **asked):
+    """`workload` is an id, or the config of a user's model."""
+    config = None if isinstance(workload, str) else workload
+    spec = FinetuneWorkload(id="own-model") if config else WORKLOADS[workload]
+    parameters = Parameters(**{"batch_size": 1, "sequence_length": 16} | asked)
+    whole = vars(spec.complete(parameters, Target()))
+    case = Case(workload=spec.id, device="cpu", backend=backend, **whole)
+    return Job.of(case, config=config, settings=replace(case.standard_settings, **settings or {}))
 
 
 def built(job):
-    return subject.load(job).build(job)
+    return frameworks.load(job).build(job)
 
 
 def checked(job, made=None):
+    if job.needs_own_reference:
+        expected = built(replace(job, task="reference")).observe().sketches
+    else:
+        expected = checks.reference(job)
     made = made or built(job)
-    return checks.check(made, checks.reference(job), job) | {"settings": made.settings()}
+    return asdict(checks.check(made, expected, job)) | {"settings": made.settings()}
 
 
-def measured(job, build):
-    """A user's model: its own reference, the check, and a few steps. Or why not."""
+def measured(job):
+    """The check and a few steps, or why there were none."""
     try:
-        made = build(replace(job, task="reference", settings=Settings()))
-        expected = made.observe().sketches
-        made = build(job)
-    except (subject.Uncheckable, subject.TrialFailed) as error:
+        made = built(job)
+    except (UsersMistake, TrialFailed) as error:
         return {type(error).__name__: str(error)}
-    check, losses = checks.check(made, expected, job), []
-    for _ in range(5):
+    check, losses = checked(job, made), []
+    for _ in range(4):
         made.step(1)
         losses.append(made.wait())
-    return check | {"losses": losses, "parameters": made.parameters, "settings": made.settings()}
+    return check | {"losses": losses, "trained": made.trained_parameters}
 
 
-def own_modules(backend, seed, makers):
-    """`makers` by name: a function that gives the module and its examples, and settings."""
-    package, found = subject.module_of(backend, "language"), {}
-    for name, (make, settings) in makers.items():
-
-        def build(job, make=make):
-            seed(0)
-            np.random.seed(0)
-            return package.own(job, *make())
-
-        job = Job("own", 5, backend=backend, model="net.py:build", settings=Settings(**settings))
-        found[name] = measured(job, build)
-    return found
+def recipes(backend):
+    jobs = {name: language_job(backend, TINY, batch_size=2, **r) for name, r in RECIPES.items()}
+    jobs["gpt2 qlora"] = language_job(backend, GPT2, training="qlora")
+    jobs["experts"] = language_job(backend, EXPERTS, training="qlora", precision="bfloat16")
+    jobs["no such layer"] = language_job(backend, TINY, lora_targets="q_proj,query")
+    return {name: measured(job) for name, job in jobs.items()}
 
 
-def own_folders(backend):
-    configs = {
-        "plain": TINY | {"attention_dropout": 0.5},
-        "optional code": TINY | REMOTE | {"attn_implementation": "someone/kernel"},
-        "needed code": TINY | REMOTE | {"model_type": "theirs"},
-        "quantised": TINY | {"quantization": {"bits": 4, "group_size": 32}},
-    }
-    found = {}
-    for name, config in configs.items():
-        with tempfile.TemporaryDirectory() as folder:
-            ran = Path(folder, "ran")
-            Path(folder, "own.py").write_text(REMOTE_CODE.format(str(ran)))
-            Path(folder, "config.json").write_text(json.dumps(config))
-            job = replace(language_job(backend, "own", 3, 24, checkpointing=True), model=folder)
-            found[name] = measured(job, built) | {"ran": ran.exists()}
-    return found
+def foreign_code(backend):
+    """Repositories whose code, if it ran, would leave a file."""
+    with tempfile.TemporaryDirectory() as folder:
+        ran, code = Path(folder, "ran"), Path(folder, "own.py")
+        code.write_text(f"open({str(ran)!r}, 'w').close()")
+        remote = {"auto_map": {"AutoModelForCausalLM": "own.Model"}, "model_file": str(code)}
+        configs = {
+            "plain": TINY | {"attention_dropout": 0.5},
+            "optional": TINY | remote | {"attn_implementation": "someone/kernel"},
+            "needed": TINY | remote | {"model_type": "theirs"},
+        }
+        found = {name: measured(language_job(backend, each)) for name, each in configs.items()}
+        return found | {"ran": ran.exists()}

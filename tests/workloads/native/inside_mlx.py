@@ -1,20 +1,27 @@
 """Everything that the tests ask of MLX, in one process.
 
 On Linux it compiles each fused kernel with g++, even for its own activations. So `everything` turns
-that off, and leaves compiled steps to the slow cases and the tests that run the agent.
+that off, and leaves compiled steps to the other cases and to the tests that run the agent.
 """
 
 import json
+import shlex
 import sys
+import tempfile
 from dataclasses import replace
+from pathlib import Path
+from unittest import mock
 
 import mlx.core as mx
-import numpy as np
-from inside import LANGUAGE, built, checked, language_job, own_folders, own_modules
-from mlx import nn
+import yaml
+from inside import TINY, built, checked, foreign_code, language_job, measured, recipes
+from mlx import optimizers
 from mlx.utils import tree_flatten
+from mlx_lm import lora, utils
+from mlx_lm.tuner import trainer
 from mlx_lm.tuner.utils import linear_to_lora_layers
 
+from macbench_shared.catalogue.workloads import LANGUAGE
 from macbench_workloads.mlx import language
 from macbench_workloads.native.language import Task
 
@@ -27,11 +34,77 @@ def size(weights):
     return sum(weight.size for _, weight in tree_flatten(weights))
 
 
-def counted(config):
-    model = language._unevaluated(replace(Task.of(job()), config=config))
+def counted(name):
+    model = language._unevaluated(Task.of(job(name)))
     parameters = size(model.freeze().parameters())
     linear_to_lora_layers(model, len(model.layers), {"rank": 8, "scale": 2, "dropout": 0})
     return [parameters, size(model.trainable_parameters())]
+
+
+def beside_a_trainer(**recipe):
+    """How far three of our steps end from mlx-lm's own, relative to how far those went."""
+    asked = job(TINY, batch_size=2, **recipe)
+    ours, theirs = built(asked), built(asked).model
+
+    def trained(model):
+        return mx.concatenate([w.flatten() for _, w in tree_flatten(model.trainable_parameters())])
+
+    start, optimizer = trained(theirs), optimizers.Adam(asked.spec.learning_rate)
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = trainer.TrainingArgs(
+            iters=3 * asked.accumulate,
+            grad_accumulation_steps=asked.accumulate,
+            adapter_file=f"{folder}/adapters.safetensors",
+        )
+        batches = [ours.batch] * arguments.iters
+        trainer.train(theirs, optimizer, [], args=arguments, iterate_batches=lambda **_: batches)
+    ours.step(3)
+    moments = (
+        mx.concatenate([m.flatten() for name, m in tree_flatten(each.state) if name.endswith(".m")])
+        for each in (ours._optimizer, optimizer)
+    )
+    norm = mx.linalg.norm
+    apart = norm(trained(ours.model) - trained(theirs)) / norm(trained(theirs) - start)
+    return {"apart": apart.item(), "moments": [norm(each).item() for each in moments]}
+
+
+def dequantised():
+    """The largest change that quantising made to a weight, relative to the largest weight."""
+    asked = job(TINY, training="qlora")
+    packed, plain = built(asked).model, built(replace(asked, task="reference")).model
+    count = sum(name.endswith("scales") for name, _ in tree_flatten(packed.parameters()))
+    before = dict(tree_flatten(plain.parameters()))
+    after = tree_flatten(utils.dequantize_model(packed).parameters())
+    return [
+        count,
+        max((weight - before[name]).abs().max().item() for name, weight in after) / (5 / 128),
+    ]
+
+
+def wrong_4_bit_product():
+    """Each block of weights gets the scale of the next."""
+    right = mx.quantized_matmul
+
+    def wrong(inputs, packed, scales, **options):
+        return right(inputs, packed, scales=mx.roll(scales, 1), **options)
+
+    with mock.patch.object(mx, "quantized_matmul", wrong):
+        return checked(job(TINY, training="qlora", rank=16))
+
+
+def pasted():
+    """What mlx_lm.lora makes of the command that is printed, and what was measured."""
+    asked = job(TINY, rank=4, lora_targets="down_proj,q_proj", accumulate=2, checkpointing=True)
+    lines = asked.spec.snippet(asked, {"checkpointing": False}).replace("\\\n", "").splitlines()
+    echo, command = map(shlex.split, lines)
+    given = lora.build_parser().parse_args(command[1:])
+    model = language._unevaluated(Task.of(asked)).freeze()
+    linear_to_lora_layers(model, given.num_layers, yaml.safe_load(echo[1])["lora_parameters"])
+    theirs = [given.batch_size, given.grad_accumulation_steps, bool(given.grad_checkpoint)]
+    return [
+        [built(asked).trained_parameters, 1, 2, False],
+        [size(model.trainable_parameters()), *theirs],
+    ]
 
 
 def lost_activation():
@@ -46,85 +119,37 @@ def lost_activation():
     return checked(job(), made)
 
 
-class TwoInputs(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.words, self.out = nn.Embedding(20, 8), nn.Linear(10, 1)
-
-    def __call__(self, words, extra):
-        return self.out(mx.concatenate([self.words(words).mean(1), extra], 1)).squeeze()
-
-
-class Wrapped(nn.Linear):
-    def __init__(self, after):
-        super().__init__(4, 3)
-        self.after = after
-
-    def __call__(self, inputs):
-        return self.after(super().__call__(inputs))
-
-
-def convolutions():
-    layers = [nn.Conv2d(3, 4, 3), nn.BatchNorm(4), nn.ReLU(), nn.Dropout(0.1)]
-    return nn.Sequential(*layers, lambda x: x.flatten(1), nn.Linear(4 * 30 * 30, 10)), None
-
-
-def classifier():
-    return nn.Linear(4, 3), (np.random.rand(7, 4), [0, 1, 2, 0, 1, 2, 0])
-
-
-def sixteen_bits():
-    model = nn.Linear(4, 3)
-    model.set_dtype(mx.bfloat16)
-    return model, None
-
-
-def frozen_base():
-    return nn.Sequential(sixteen_bits()[0].freeze(), nn.Linear(3, 3)), None
-
-
-def two_inputs():
-    inputs = mx.random.randint(0, 20, (3, 6)), mx.random.uniform(shape=(3, 2))
-    return TwoInputs(), (inputs, mx.ones(3))
-
-
-MODULES = {
-    "alone": (convolutions, {}),
-    "classifier": (classifier, {}),
-    "mixed": (classifier, {"precision": "mixed_bfloat16"}),
-    "sixteen bits": (sixteen_bits, {}),
-    "frozen base": (frozen_base, {}),
-    "two inputs": (two_inputs, {}),
-    "own loss": (lambda: (Wrapped(lambda y: y.square().mean()), (mx.ones((3, 4)), None)), {}),
-    "summed loss": (lambda: (Wrapped(lambda y: y.square().sum()), (mx.ones((3, 4)), None)), {}),
-    "random": (lambda: (Wrapped(lambda y: y + mx.random.normal(y.shape)), None), {}),
-    "no data": (lambda: (nn.Bilinear(2, 2, 2), None), {}),
-    "no weights": (lambda: (nn.ReLU(), None), {}),
-}
-
-
 def everything():
     mx.disable_compile()
     return {
-        "counts": {spec.id: counted(dict(spec.config)) for spec in LANGUAGE},
+        "counts": {name: counted(name) for name in LANGUAGE},
         # The test that submits checks SmolLM2.
         "checks": {"gpt2": checked(job("gpt2-124m"))},
-        "faults": {"lost activation in float32": lost_activation()},
-        "modules": own_modules("mlx", mx.random.seed, MODULES),
-        "folders": own_folders("mlx"),
+        "faults": {"lost activation": lost_activation(), "4-bit product": wrong_4_bit_product()},
+        "trainer": {"accumulate": beside_a_trainer(accumulate=3, rank=4, lora_targets="attention")},
+        "dequantised": dequantised(),
+        "pasted": pasted(),
+        "foreign code": foreign_code("mlx"),
+        "recipes": recipes("mlx"),
     }
 
 
+def folders(*paths):
+    mx.disable_compile()
+    configs = {Path(path).name: json.loads(Path(path, "config.json").read_text()) for path in paths}
+    return {name: measured(job(config, sequence_length=32)) for name, config in configs.items()}
+
+
 def headline():
-    return checked(job("qwen3-0.6b-lora", compiled=True, precision="bfloat16", checkpointing=True))
-
-
-def module():
-    return own_modules("mlx", mx.random.seed, {"alone": MODULES["alone"]})["alone"]
+    return checked(job("qwen3-0.6b-lora", precision="bfloat16", checkpointing=True))
 
 
 def mixed():
-    return checked(job("gpt2-124m", compiled=True, precision="bfloat16"))
+    return checked(job("gpt2-124m", precision="bfloat16"))
 
 
-print(json.dumps(globals()[sys.argv[1]]()))
+def shipped(name):
+    return checked(job(name))
+
+
+print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -1,5 +1,6 @@
 """Everything that the tests ask of PyTorch, in one process, since importing it takes seconds."""
 
+import copy
 import json
 import sys
 import tempfile
@@ -7,54 +8,143 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
+import bitsandbytes
 import peft
 import torch
 import transformers
-from inside import LANGUAGE, TINY, built, checked, language_job, own_folders, own_modules
+from inside import TINY, built, checked, foreign_code, language_job, measured, recipes
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
-from macbench_workloads.errors import TrialFailed
+from macbench_shared.catalogue.workloads import LANGUAGE
 from macbench_workloads.native.language import Task
 from macbench_workloads.native.weights import plain_name
-from macbench_workloads.torch import language
+from macbench_workloads.torch import causal
 
 SENTENCE = "The capital of France is Paris, and the capital of Germany is Berlin."
-FAMILIES = ("gemma", "gemma2", "gemma3_text", "mistral", "phi3", "qwen2", "qwen3", "smollm3")
 
 
 def job(*arguments, **options):
     return language_job("torch", *arguments, **options)
 
 
-def counted(config):
-    model = language._empty(replace(Task.of(job()), config=config), None)
+def counted(name):
+    model = causal.without_weights(Task.of(job(name)))
     parameters = model.num_parameters()
     adapted = peft.get_peft_model(model, peft.LoraConfig(r=8, target_modules="all-linear"))
     return [parameters, adapted.get_nb_trainable_parameters()[0]]
 
 
-def folder_job(folder, config, **settings):
-    Path(folder, "config.json").write_text(json.dumps(config))
-    return replace(job("own", 2, 24, **settings), model=folder)
-
-
-def flops(config):
-    with tempfile.TemporaryDirectory() as folder:
-        made = built(folder_job(folder, config, attention="eager"))
+def flops():
+    config = TINY | {"hidden_size": 128, "num_hidden_layers": 12}
+    asked = job(config, {"attention": "eager"}, batch_size=2, sequence_length=24, accumulate=3)
+    made = built(asked)
     with FlopCounterMode(display=False) as counter:
         made.step(1)
-    return {"config": config, "a token": counter.get_total_flops() / (2 * 24)}
+    expected = 1e9 * asked.spec.gflop_per_sample(asked) * asked.samples_per_step
+    return [counter.get_total_flops(), expected]
 
 
-def too_large():
+def beside_a_trainer(**recipe):
+    """How far three of our steps end from a real Trainer's, relative to how far those went."""
+    ours = built(asked := job(TINY, batch_size=2, **recipe))
+    # Long gradients, so that clipping them matters.
+    ours.model.get_output_embeddings().weight.data *= 30
+    theirs, tokens = copy.deepcopy(ours.model), ours.batch[0]
+
+    def trained(model):
+        return torch.cat([w.detach().flatten() for w in model.parameters() if w.requires_grad])
+
+    start, norms = trained(theirs), []
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            built(folder_job(folder, TINY | {"hidden_size": 2**13, "vocab_size": 10**8}))
-        except TrialFailed as failure:
-            return [failure.status, str(failure)]
+        arguments = transformers.TrainingArguments(
+            folder,
+            max_steps=3,
+            per_device_train_batch_size=2,
+            gradient_accumulation_steps=asked.accumulate,
+            learning_rate=asked.spec.learning_rate,
+            lr_scheduler_type="constant",
+            logging_steps=1,
+            bf16=asked.precision == "bfloat16",
+            use_cpu=True,
+        )
+        rows = [{"input_ids": row, "labels": row} for row in tokens] * 3 * asked.accumulate
+        trainer = transformers.Trainer(theirs, arguments, train_dataset=rows)
+        trainer._get_train_sampler = lambda *_: torch.utils.data.SequentialSampler(rows)
+        trainer.train()
+        norms = [line["grad_norm"] for line in trainer.state.log_history if "grad_norm" in line]
+    ours.step(3)
+    moments = (
+        torch.cat([each["exp_avg"].flatten() for each in optimizer.state.values()]).norm()
+        for optimizer in (ours._optimizer, trainer.optimizer)
+    )
+    apart = (trained(ours.model) - trained(theirs)).norm() / (trained(theirs) - start).norm()
+    return {"apart": apart.item(), "moments": [each.item() for each in moments], "norms": norms}
+
+
+def dequantised():
+    """The largest change that quantising made to a weight, relative to the largest weight."""
+    asked = job(TINY, training="qlora")
+    packed, plain = built(asked).model, built(replace(asked, task="reference")).model
+    changes = [
+        bitsandbytes.functional.dequantize_4bit(layer.weight, layer.weight.quant_state)
+        - plain.get_submodule(name).weight
+        for name, layer in packed.named_modules()
+        if isinstance(layer, bitsandbytes.nn.Linear4bit)
+    ]
+    return [len(changes), max(change.abs().max().item() for change in changes) / (5 / 128)]
+
+
+def wrong_4_bit_product():
+    """Each byte's two weights change places."""
+    right = bitsandbytes.matmul_4bit
+
+    def wrong(inputs, packed, **options):
+        return right(inputs, (packed.data << 4) | (packed.data >> 4), **options)
+
+    with mock.patch.object(bitsandbytes, "matmul_4bit", wrong):
+        return checked(job(training="qlora", rank=16))
+
+
+def pasted():
+    """What the tuned profile's lines give to a real SFTTrainer."""
+    import datasets
+    import trl
+
+    asked = job(TINY, training="qlora", rank=4, lora_targets="attention", accumulate=2)
+    asked = replace(asked, checkpointing=True)
+    changes, defined = {"checkpointing": False, "attention": "eager", "chunked_loss": True}, {}
+    ours = built(replace(asked, settings=replace(asked.settings, **changes)))
+    exec(asked.spec.snippet(asked, changes), defined)
+    with tempfile.TemporaryDirectory() as folder:
+        config = transformers.AutoConfig.for_model(**TINY)
+        transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+        transformers.ByT5Tokenizer().save_pretrained(folder)
+        defined["args"].output_dir = folder
+        rows = datasets.Dataset.from_dict({"input_ids": [[1, 2, 3]] * 4})
+        theirs = trl.SFTTrainer(
+            folder, defined["args"], train_dataset=rows, peft_config=defined["peft_config"]
+        )
+
+    def facts(model, accumulate, checkpointing):
+        layers = [m for m in model.modules() if isinstance(m, bitsandbytes.nn.Linear4bit)]
+        formats = {
+            (m.weight.quant_type, m.weight.compress_statistics, str(m.compute_dtype))
+            for m in layers
+        }
+        trained = model.get_nb_trainable_parameters()[0]
+        attention = model.config._attn_implementation
+        return [sorted(formats), len(layers), trained, attention, accumulate, checkpointing]
+
+    return [
+        facts(ours.model, asked.accumulate, ours.settings()["checkpointing"]),
+        facts(
+            theirs.model,
+            theirs.args.gradient_accumulation_steps,
+            theirs.args.gradient_checkpointing,
+        ),
+    ]
 
 
 class ReadsPastTheEnd(TorchDispatchMode):
@@ -84,7 +174,7 @@ def faults():
             found[f"wrong product in {precision}"] = checked(asked, made)
     with mock.patch.object(torch.optim.AdamW, "step"):
         found["lost update"] = checked(job(precision="bfloat16"))
-    return found
+    return found | {"wrong 4-bit product": wrong_4_bit_product()}
 
 
 def real_weights():
@@ -110,93 +200,45 @@ def real_weights():
     }
 
 
-class TwoInputs(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.words, self.unused = nn.Embedding(20, 8), nn.Linear(2, 2)
-        self.reader, self.out = nn.LSTM(8, 8, batch_first=True), nn.LazyLinear(1)
-
-    def forward(self, words, extra):
-        return self.out(torch.cat([self.reader(self.words(words))[0][:, -1], extra], 1)).squeeze()
-
-
-class Wrapped(nn.Linear):
-    def __init__(self, after):
-        super().__init__(4, 3)
-        self.after = after
-
-    def forward(self, inputs):
-        return self.after(super().forward(inputs))
-
-
-class OwnAutocast(nn.Sequential):
-    def forward(self, inputs):
-        with torch.autocast("cpu", torch.bfloat16):
-            return super().forward(inputs)
-
-
-def frozen_base():
-    base = Wrapped(lambda y: y.float()).bfloat16().requires_grad_(False)
-    return nn.Sequential(base, nn.Linear(3, 3)), None
-
-
-def convolutions():
-    layers = [nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(0.1), nn.Flatten()]
-    return nn.Sequential(*layers, nn.Linear(4 * 30 * 30, 10)), None
-
-
-def classifier():
-    return nn.Linear(4, 3), (np.random.rand(7, 4), [0, 1, 2, 0, 1, 2, 0])
-
-
-def two_inputs():
-    inputs = {"words": torch.randint(20, (3, 6)), "extra": torch.rand(3, 2)}
-    return TwoInputs(), (inputs, torch.rand(3))
-
-
-MODULES = {
-    "alone": (convolutions, {}),
-    "classifier": (classifier, {"fused_optimizer": True}),
-    "mixed": (classifier, {"precision": "mixed_bfloat16"}),
-    "sixteen bits": (lambda: (nn.Linear(4, 3).bfloat16(), None), {}),
-    "double": (lambda: (nn.Linear(4, 3).double(), None), {}),
-    "frozen base": (frozen_base, {}),
-    "own autocast": (lambda: (OwnAutocast(nn.Linear(4, 3)), None), {}),
-    "two inputs": (two_inputs, {}),
-    "own loss": (lambda: (Wrapped(lambda y: y.square().mean()), (torch.rand(3, 4), None)), {}),
-    "summed loss": (lambda: (Wrapped(lambda y: y.square().sum()), (torch.rand(3, 4), None)), {}),
-    "random": (lambda: (Wrapped(lambda y: y + torch.randn_like(y)), None), {}),
-    "no data": (lambda: (nn.Bilinear(2, 2, 2), None), {}),
-    "no weights": (lambda: (nn.ReLU(), None), {}),
-}
-
-
 def everything():
-    tuned = {"attention": "eager", "checkpointing": True, "fused_optimizer": True}
-    families = [TINY | {"model_type": family} for family in FAMILIES]
+    tuned = {"attention": "eager", "checkpointing": True, "chunked_loss": True}
     return {
-        "counts": {spec.id: counted(dict(spec.config)) for spec in LANGUAGE},
-        "families": [[config, counted(config)] for config in families],
-        "flops": flops(TINY | {"hidden_size": 128, "num_hidden_layers": 12}),
+        "counts": {name: counted(name) for name in LANGUAGE},
+        "flops": flops(),
         "checks": {
-            "smollm2": checked(job(batch=2, length=24)),
-            "smollm2 tuned": checked(job(length=2, precision="bfloat16", **tuned)),
+            "smollm2": checked(job(batch_size=2, sequence_length=24)),
+            "smollm2 tuned": checked(job(settings=tuned, sequence_length=2, precision="bfloat16")),
             "qwen3": checked(job("qwen3-0.6b-lora", precision="bfloat16")),
             "gpt2": checked(job("gpt2-124m", precision="bfloat16")),
         },
         "faults": faults(),
-        "modules": own_modules("torch", torch.manual_seed, MODULES),
-        "folders": own_folders("torch"),
-        "too large": too_large(),
+        "recipes": recipes("torch"),
+        "trainer": {
+            "accumulate": beside_a_trainer(accumulate=3, rank=4, lora_targets="attention"),
+            "bfloat16": beside_a_trainer(precision="bfloat16"),
+        },
+        "dequantised": dequantised(),
+        "pasted": pasted(),
+        "foreign code": foreign_code("torch"),
+        "too large": measured(job(TINY | {"hidden_size": 2**13, "vocab_size": 10**8})),
         "real weights": real_weights(),
     }
 
 
+def folders(*paths):
+    configs = {Path(path).name: json.loads(Path(path, "config.json").read_text()) for path in paths}
+    return {name: measured(job(config, sequence_length=32)) for name, config in configs.items()}
+
+
 def compiled():
-    check = checked(job(compiled=True, checkpointing=True))
+    check = checked(job(settings={"compiled": True}, checkpointing=True))
     counters = torch._dynamo.utils.counters
     assert counters["stats"]["unique_graphs"] and not counters["graph_break"], counters
     return check
 
 
-print(json.dumps(globals()[sys.argv[1]]()))
+def shipped(name):
+    return checked(job(name))
+
+
+print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -4,17 +4,13 @@ import json
 
 import pytest
 
+from tests.pretend import lay_out
 from tests.programs import call, hasty, printed
 from tests.workloads.keras.running import python_of
 from tests.workloads.native.inside import TINY
 
 pytestmark = pytest.mark.worker
 BRIEF = ("--repeat", 1, "--batch-size", 1, "--json")
-MODULES = {
-    "torch": "import torch\nbuild = lambda: torch.nn.Linear(4, 3)",
-    "mlx": "from mlx import nn\n"
-    "build = lambda: (nn.Sequential(nn.Linear(4, 3), nn.Dropout()), ([[0.5, 1, 2, 3]], [2]))",
-}
 
 
 def agent_of(backend, *arguments):
@@ -34,17 +30,19 @@ def test_a_language_workload_reaches_the_leaderboard(server, backend, length):
         assert standing["tokens_per_second"] == pytest.approx(row["tokens_per_second"])
 
 
-@pytest.mark.parametrize("backend", MODULES)
-def test_a_module_from_a_file_is_measured(tmp_path, backend):
-    (tmp_path / "net.py").write_text(MODULES[backend])
-    [row] = agent_of(backend, "run", "--model", f"{tmp_path}/net.py:build", *BRIEF)
-    assert (row["status"], row["backend"]) == ("ok", backend)
-
-
-def test_a_model_from_a_folder_is_measured(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps(TINY), encoding="utf-8-sig")
-    [row] = agent_of("mlx", "run", "--model", tmp_path, "--sequence-length", 8, *BRIEF)
-    assert (row["status"], row["tokens_per_second"] > 0) == ("ok", True)
+@pytest.mark.parametrize(("backend", "format"), [("torch", "NF4"), ("mlx", "4-bit affine")])
+def test_an_adapter_of_a_quantised_model_is_measured_with_its_recipe(tmp_path, backend, format):
+    base, adapter = tmp_path / "base", tmp_path / "adapter"
+    quantised = TINY | {"quantization": {"bits": 4, "group_size": 64}}
+    settings = {"peft_type": "LORA", "base_model_name_or_path": str(base), "r": 16}
+    lay_out(base, {"config.json": json.dumps(quantised)})
+    lay_out(adapter, {"adapter_config.json": json.dumps(settings)})
+    [row] = agent_of(
+        backend, "run", "--model", adapter, "--sequence-length", 8, "--accumulate", 2, *BRIEF
+    )
+    assert (row["status"], row["training"], row["rank"]) == ("ok", "qlora", 16)
+    assert (row["trained_parameters"], row["quantisation"]) == (32_768, format)
+    assert row["tokens_per_second"] == pytest.approx(2 * 8 / row["step_seconds"])
 
 
 def test_a_model_from_the_hub_is_measured():

@@ -1,4 +1,4 @@
-"""Language models and users' modules, as transformers with PEFT and as mlx-lm train them."""
+"""Language models, as transformers with PEFT and as mlx-lm train them."""
 
 import json
 import subprocess
@@ -7,55 +7,45 @@ from pathlib import Path
 
 import pytest
 
-from macbench_shared.catalogue.language import Decoder, Finetune
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.case import Parameters
+from macbench_shared.catalogue.workloads import LANGUAGE
 from tests.workloads.keras.running import python_of
+from tests.workloads.native.inside import RECIPES
 
-pytestmark = [pytest.mark.worker, pytest.mark.xdist_group("native")]
-both = pytest.mark.parametrize("backend", ["torch", "mlx"])
-# transformers' own counts: all of a model, and its adapters.
-COUNTS = {
-    "smollm2-135m-lora": [134_515_008, 2_442_240],
-    "qwen3-0.6b-lora": [596_049_920, 5_046_272],
-    "qwen3-4b-lora": [4_022_468_096, 16_515_072],
-    "llama-3.1-8b-lora": [8_030_261_248, 20_971_520],
-    "gpt2-124m": [124_439_808, 1_179_648],
-}
+pytestmark = pytest.mark.worker
+torch_only = pytest.mark.xdist_group("torch")
+both = pytest.mark.parametrize(
+    "backend",
+    [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("torch", "mlx")],
+)
 
 
 @cache
-def _run(backend, what):
+def _run(backend, *arguments):
     script = Path(__file__).with_name(f"inside_{backend}.py")
-    return subprocess.run([python_of(backend), script, what], capture_output=True, text=True)
+    return subprocess.run([python_of(backend), script, *arguments], capture_output=True, text=True)
 
 
-def inside(backend, what="everything"):
-    ended = _run(backend, what)
+def inside(backend, what="everything", *arguments):
+    ended = _run(backend, what, *arguments)
     assert ended.returncode == 0, ended.stderr[-3000:]
     return json.loads(ended.stdout.splitlines()[-1])
 
 
-def counts(config):
-    decoder = Decoder.from_config(config)
-    return [decoder.parameters, decoder.adapter_parameters]
-
-
 @both
-def test_the_library_and_the_catalogue_count_the_published_parameters(backend):
-    assert inside(backend)["counts"] == COUNTS
-    assert {name: counts(WORKLOADS[name].config) for name in COUNTS} == COUNTS
+def test_the_catalogue_counts_parameters_as_the_library_does(backend):
+    lora = Parameters(training="lora")
+    assert inside(backend)["counts"] == {
+        name: [spec.parameters, spec.finetune(lora).trained_parameters]
+        for name, spec in LANGUAGE.items()
+    }
 
 
-def test_every_known_family_is_counted_as_transformers_counts_it():
-    for config, counted in inside("torch")["families"]:
-        assert counts(config) == counted, config["model_type"]
-
-
-def test_the_arithmetic_is_counted_as_pytorch_counts_it():
-    seen = inside("torch")["flops"]
-    finetune = Finetune(Decoder.from_config(seen["config"]), True, 2, 24)
+@torch_only
+def test_a_steps_arithmetic_is_counted_as_pytorch_counts_it():
+    counted, expected = inside("torch")["flops"]
     # The first block's input needs no gradient, which the formula does not bother with.
-    assert finetune.flops_per_token == pytest.approx(seen["a token"], rel=0.03)
+    assert counted == pytest.approx(expected, rel=0.03)
 
 
 @both
@@ -66,32 +56,100 @@ def test_one_shipped_reference_serves_each_back_end_shape_and_precision(backend)
         assert check["update_error"] < 0.001, name
 
 
+@torch_only
 def test_tuned_settings_are_read_back_from_the_model():
-    checks = inside("torch")["checks"]
-    seen = [checks[name]["settings"] for name in ("smollm2", "smollm2 tuned")]
-    assert [(s["precision"], s["attention"], s["checkpointing"]) for s in seen] == [
-        ("float32", "sdpa", False),
-        ("bfloat16", "eager", True),
-    ]
+    checks, names = (
+        inside("torch")["checks"],
+        ("precision", "attention", "checkpointing", "chunked_loss"),
+    )
+    plain, tuned = (
+        [checks[case]["settings"][name] for name in names] for case in ("smollm2", "smollm2 tuned")
+    )
+    assert plain == ["float32", "sdpa", False, False]
+    assert tuned == ["bfloat16", "eager", True, True]
+
+
+@pytest.mark.parametrize(
+    ("backend", "what"),
+    [
+        ("torch", "compiled"),
+        pytest.param("mlx", "headline", marks=pytest.mark.slow),
+        pytest.param("mlx", "mixed", marks=pytest.mark.slow),
+    ],
+)
+def test_a_compiled_step_passes_the_check(backend, what):
+    check = inside(backend, what)
+    assert check["passed"]
+    assert check["settings"]["compiled"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("backend", "what"),
-    [("torch", "compiled"), ("mlx", "headline"), ("mlx", "mixed"), ("mlx", "module")],
-)
-def test_the_cases_that_take_long_pass_too(backend, what):
-    check = inside(backend, what)
-    assert check["passed"] and check["settings"]["compiled"]
+@pytest.mark.parametrize("backend", ["torch", "mlx"])
+@pytest.mark.parametrize("name", ["qwen3-4b-qlora", "llama-3.1-8b-qlora"])
+def test_each_4_bit_format_has_its_shipped_reference(backend, name):
+    check = inside(backend, "shipped", name)
+    assert (check["passed"], check["reference"]) == (True, "shipped"), check
 
 
 @both
-def test_a_lost_activation_a_wrong_long_product_and_a_lost_update_are_caught(backend):
+def test_every_planted_fault_is_caught(backend):
     for name, check in inside(backend)["faults"].items():
         error = check["update_error" if name == "lost update" else "gradient_error"]
-        assert not check["passed"] and error > 0.7, (name, check)
+        assert not check["passed"], name
+        assert error > 0.7, (name, check)
 
 
+@both
+@pytest.mark.parametrize("recipe", [*RECIPES, "gpt2 qlora", "experts"])
+def test_each_recipe_passes_its_check_and_learns(backend, recipe):
+    seen = inside(backend)["recipes"][recipe]
+    assert seen.get("passed"), seen
+    assert seen["losses"][-1] < seen["losses"][0]
+
+
+@both
+def test_rank_and_targets_choose_the_weights_that_are_trained(backend):
+    seen = inside(backend)["recipes"]
+    # An adapter has rank × (inputs + outputs) weights, and the model has two blocks.
+    query, key, feed_forward = 64 + 64, 64 + 32, 64 + 128
+    attention = 2 * query + 2 * key
+    assert {
+        name: seen[name]["trained"] for name in ("lora", "rank", "attention", "names", "qlora")
+    } == {
+        "lora": 2 * 8 * (attention + 3 * feed_forward),
+        "rank": 2 * 16 * (attention + 3 * feed_forward),
+        "attention": 2 * 8 * attention,
+        "names": 2 * 4 * (query + feed_forward),
+        "qlora": 2 * 8 * (attention + 3 * feed_forward),
+    }
+    refusal = seen["no such layer"]["UsersMistake"]
+    assert "no query layers" in refusal
+    assert "k_proj" in refusal
+
+
+@both
+def test_our_steps_end_where_the_librarys_own_trainer_ends(backend):
+    for name, seen in inside(backend)["trainer"].items():
+        assert seen["apart"] < 0.01, (name, seen)
+        assert seen["moments"][0] == pytest.approx(seen["moments"][1], rel=0.01), name
+        assert min(seen.get("norms", [2])) > 1, "clipping had nothing to do"
+
+
+@both
+def test_a_qlora_reference_is_made_of_the_dequantised_weights(backend):
+    layers, largest_change = inside(backend)["dequantised"]
+    # MLX quantises the embedding too.
+    assert layers == {"torch": 14, "mlx": 15}[backend]
+    assert largest_change < 0.002
+
+
+@both
+def test_the_printed_settings_give_a_real_trainer_what_was_measured(backend):
+    measured, given = inside(backend)["pasted"]
+    assert measured == given
+
+
+@torch_only
 def test_real_weights_give_transformers_own_loss_and_then_learn():
     seen = inside("torch")["real weights"]
     assert seen["unused"] == 0 and seen["theirs"] < 4
@@ -100,57 +158,23 @@ def test_real_weights_give_transformers_own_loss_and_then_learn():
 
 
 @both
-@pytest.mark.parametrize(
-    ("name", "precision"),
-    [
-        ("alone", "float32"),
-        ("classifier", "float32"),
-        ("two inputs", "float32"),
-        ("own loss", "float32"),
-        ("mixed", "mixed_bfloat16"),
-        ("sixteen bits", "bfloat16"),
-        ("frozen base", "bfloat16"),
-    ],
-)
-def test_a_users_module_is_checked_and_trained(backend, name, precision):
-    seen = inside(backend)["modules"][name]
-    assert seen.get("passed"), seen
-    assert (seen["batch_size"], seen["settings"]["precision"]) == (5, precision)
-    assert seen["losses"][-1] < max(seen["losses"][:-1])
+def test_a_repositorys_code_never_runs(backend):
+    seen = inside(backend)["foreign code"]
+    assert not seen["ran"]
+    assert seen["plain"]["passed"]
+    assert seen["plain"]["losses"] == seen["optional"]["losses"]
+    assert "never runs a repository's code" in seen["needed"]["UsersMistake"]
 
 
-@pytest.mark.parametrize(
-    ("name", "precision"), [("double", "float64"), ("own autocast", "mixed_bfloat16")]
-)
-def test_a_precision_that_a_module_sets_itself_is_recorded(name, precision):
-    seen = inside("torch")["modules"][name]
-    assert (seen["passed"], seen["settings"]["precision"]) == (True, precision)
-
-
-@both
-@pytest.mark.parametrize(
-    ("name", "outcome", "words"),
-    [
-        ("random", "Uncheckable", "random numbers"),
-        ("summed loss", "Uncheckable", "size of the batch"),
-        ("no data", "UsersMistake", "model, (inputs, targets)"),
-        ("no weights", "UsersMistake", "no weights"),
-    ],
-)
-def test_a_module_that_cannot_be_checked_or_fed_says_so(backend, name, outcome, words):
-    assert words in inside(backend)["modules"][name][outcome]
-
-
-@both
-def test_a_folders_model_trains_and_its_code_never_runs(backend):
-    seen = inside(backend)["folders"]
-    assert not any(each["ran"] for each in seen.values())
-    assert seen["plain"]["passed"] and seen["optional code"]["passed"]
-    assert seen["plain"]["losses"] == seen["optional code"]["losses"]
-    assert "never runs a repository's code" in seen["needed code"]["UsersMistake"]
-    assert "quantised" in seen["quantised"]["UsersMistake"]
-
-
+@torch_only
 def test_a_users_model_that_is_far_too_large_is_not_built():
-    status, detail = inside("torch")["too large"]
-    assert (status, "weights alone need 6105" in detail) == ("would_not_fit", True), detail
+    assert "weights alone need 6105" in inside("torch")["too large"]["TrialFailed"]
+
+
+@pytest.mark.parametrize(("backend", "names"), [("torch", "tiny-*"), ("mlx", "tiny-qwen3-5")])
+def test_experts_recurrent_layers_and_multimodal_models_train(shared, backend, names):
+    folders = sorted((shared / "cases" / "configs").glob(names))
+    seen = inside(backend, "folders", *folders)
+    assert {name: each.get("passed") or each for name, each in seen.items()} == {
+        folder.name: True for folder in folders
+    }
