@@ -17,9 +17,13 @@ from macbench_shared.contract.report import Membership
 MIN_SECRET_LENGTH = 12
 
 
-def join(name: str, secret: str, member_key: str) -> Membership:
+def key_of(name: str, secret: str) -> SigningKey:
     salt = f"macbench group {name}".encode()
-    key = SigningKey(scrypt(secret.encode(), salt, n=2**14, r=8, p=1, dklen=32))
+    return SigningKey(scrypt(secret.encode(), salt, n=2**14, r=8, p=1, dklen=32))
+
+
+def join(name: str, secret: str, member_key: str) -> Membership:
+    key = key_of(name, secret)
     signature = base64.b64encode(key.sign(_claim(name, member_key)).signature).decode()
     return Membership(name=name, public_key=public_key_of(key), signature=signature)
 
