@@ -68,6 +68,9 @@ class Client(Board):
     def withdraw(self, report_id: str, request: bytes) -> None:
         self._post(f"reports/{report_id}/withdrawal", request, report_id)
 
+    def retire(self, group: str, report_id: str, request: bytes) -> None:
+        self._post(f"fleet/{group}/retirements", request, report_id)
+
     def standing(self, report_id: str) -> list[str]:
         """Where each result stands. This only adds to what is shown, so a failure gives nothing."""
         with contextlib.suppress(UserError, KeyError):
