@@ -41,7 +41,10 @@ def show(answer: "Answer", as_json: bool) -> None:
     if as_json:
         terminal.show_json([asdict(row) for row in answer.rows])
         return
-    terminal.show(*answer.sentences, "")
+    terminal.show(*answer.sentences)
+    if answer.is_measured:
+        return
+    terminal.show("")
     has_table = not answer.is_all_in_words and answer.rows != answer.usual
     if has_table:
         terminal.show(terminal.table(*wording.table(answer.rows), left=3), "")

@@ -32,6 +32,8 @@ class Answer:
     usual: list[Estimate] = field(default_factory=list)
     # Whether the sentences already say all that the rows do.
     is_all_in_words: bool = False
+    # Whether the agent measured it on its own machine.
+    is_measured: bool = False
 
 
 def answer(plan: Plan, measurements: Sequence[Measurement] = ()) -> Answer:
@@ -160,7 +162,7 @@ class _Board:
         asked, phrases = fit.parameters, []
         if not fit.fits and not fit.witness:
             asked = self.plan.on(judge.machine.target)
-        for parameters in recipes.nearest(asked, is_better)[: 1 if fit.fits else None]:
+        for parameters in recipes.nearest(asked, is_better, most=1 if fit.fits else None):
             other = judge.judge(parameters)
             costs = [wording.gigabytes(other.needed_bytes / GIB)]
             costs += ["tight"] if other.is_tight else []

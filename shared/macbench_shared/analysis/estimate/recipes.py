@@ -9,7 +9,7 @@ from macbench_shared.catalogue.case import MAX_ACCUMULATE, Parameters, Recipe
 SHORTEST_LENGTH = 128
 
 
-def nearest(asked: Parameters, fits: Callable[[Parameters], bool]) -> list[Parameters]:
+def nearest(asked: Parameters, fits: Callable[[Parameters], bool], most: int | None = None) -> list[Parameters]:
     """At most one recipe for each way of saving memory, the least drastic way first.
 
     A way is tried alone, and then on top of all that the ways before it can save.
@@ -20,6 +20,8 @@ def nearest(asked: Parameters, fits: Callable[[Parameters], bool]) -> list[Param
         candidates = (candidate for base in bases for candidate in way(base))
         fitting = next((c for c in candidates if _is_new(c, found) and fits(c)), None)
         found += [fitting] if fitting else []
+        if len(found) == most:
+            break
         bases += list(way(bases[-1]))[-1:]
     return found
 

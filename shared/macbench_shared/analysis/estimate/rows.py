@@ -46,6 +46,8 @@ class Estimate:
     # If it does not fit, or only just: the nearest recipes that do, each as a phrase.
     alternatives: list[str] = field(default_factory=list, hash=False)
     note: str | None = None
+    # From a measurement: a recipe that fits, as its trainer takes it.
+    settings: str | None = None
 
     SHOWN = ("hardware", "memory_gb", "verdict", "hours", "needed_gb", "how", "rests_on", "remark")
     CONTEXT = ("precision",)

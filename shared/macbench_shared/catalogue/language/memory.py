@@ -12,7 +12,7 @@ _TRAINED_BYTES = 16
 # A process that has imported PyTorch and transformers. A GPU's CUDA context is given the same.
 FRAMEWORK_BYTES = 480 * 10**6
 # The C library cannot reuse all that a step frees: benchmarks/language.py measures this.
-_CPU_ALLOCATOR_FACTOR = 1.5
+CPU_ALLOCATOR_FACTOR = 1.5
 # bitsandbytes' NF4 has an 8-bit scale for 64 weights, and a float32 scale for 256 of those.
 _NF4_BYTES = (4 + 8 / 64 + 32 / (64 * 256)) / 8
 # MLX's 4-bit format has a scale and an offset, in the model's type, for so many weights.
@@ -63,7 +63,7 @@ class Memory:
     def peak_bytes(self) -> int:
         activations = self.activation_bytes
         if self.backend != "mlx" and not self.target.is_gpu:
-            activations = round(activations * _CPU_ALLOCATOR_FACTOR)
+            activations = round(activations * CPU_ALLOCATOR_FACTOR)
         return FRAMEWORK_BYTES + self.weight_bytes + self.training_bytes + activations
 
     @property
