@@ -15,6 +15,7 @@ from macbench_shared.catalogue.language.models import CONFIGS, HUB_IDS, model_na
 from macbench_shared.errors import UserError
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+TEXT_MODEL_NOTICE = "This model also reads images or sound. Only its text model is counted."
 _HUB_PREFIX = re.compile(r"hf:(//)?|(https?://)?(www\.)?(huggingface\.co|hf\.co)/", re.IGNORECASE)
 _HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
 _ATTENTION_LAYERS = {"q_proj", "k_proj", "v_proj", "o_proj"}
@@ -64,8 +65,7 @@ def from_config(name: str, text: str | bytes) -> LanguageModel:
     config = configs.read_config(text)
     model = LanguageModel(name, configs.without_quantisation(config))
     if configs.is_multimodal(config):
-        notice = "This model also reads images or sound. Only its text model is counted."
-        model = replace(model, notices=(notice,))
+        model = replace(model, notices=(TEXT_MODEL_NOTICE,))
     if configs.is_quantised(config):
         notice = "This model is stored quantised, so the default is QLoRA, with 4-bit weights."
         model = replace(model, recipe=Recipe(training="qlora"), notices=(*model.notices, notice))

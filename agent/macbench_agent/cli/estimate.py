@@ -40,7 +40,6 @@ def estimate(
         str | None,
         typer.Option(help="Ask about the machines that this board has measured.", metavar="URL"),
     ] = None,
-    token: options.Token = None,
     device: Annotated[
         str | None, terminal.flag("--device", "cpu, gpu or gpu:N. Default: a GPU if there is one.")
     ] = None,
@@ -53,9 +52,9 @@ def estimate(
     """Say whether a fine-tune fits, and how long it takes: measured here, or on other hardware."""
     from macbench_agent import estimating
     from macbench_agent.cli.progress import Progress
+    from macbench_agent.reports import settings
     from macbench_agent.reports.client import Client
     from macbench_shared.analysis.estimate import Question
-    from macbench_shared.urls import check_url
 
     question = Question.of(
         model=model,
@@ -71,12 +70,14 @@ def estimate(
         hardware=hardware,
         memory=memory,
     )
+    # A board that the settings name gives the hours of other hardware, but is never the question.
+    board = settings.load(server=server).server if server or hardware or memory else None
     request = estimating.EstimateRequest(
         question=question,
         data=data,
         tokenizer=tokenizer,
         epochs=epochs,
-        server=Client(check_url(server), token) if server else None,
+        server=Client(board) if board else None,
         device=device,
         backend=backend,
         python=python,

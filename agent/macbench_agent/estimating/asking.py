@@ -54,10 +54,13 @@ def estimate(request: EstimateRequest, platform: Platform, listener: Listener) -
         raise UserError("Give --data or --tokens, not both: the data's tokens are counted.")
     plan, model = language_models.plan_of(request.question)
     plan = replace(plan, tokens=math.ceil(plan.tokens * request.epochs))
+    needs_worker = request.is_about_this_machine or request.data
     for notice in model.notices:
-        listener.notice(notice)
-    if not (request.is_about_this_machine or request.data):
-        return _elsewhere(request, plan)
+        # Preparing a worker says this one itself.
+        if not (needs_worker and notice == language_models.TEXT_MODEL_NOTICE):
+            listener.notice(notice)
+    if not needs_worker:
+        return _elsewhere(request, plan, listener)
     sample = examples.sample(request.data.expanduser()) if request.data else None
     with _prober(request, plan, platform, listener) as prober:
         tokenizer = _tokenizer(request.tokenizer) or model.location or ""
@@ -71,22 +74,33 @@ def estimate(request: EstimateRequest, platform: Platform, listener: Listener) -
 
         batches, about_data = batches_of(plan.parameters), []
         if sample and lengths:
-            limit, is_sample = plan.parameters.sequence_length or 0, len(sample.lines) < sample.examples
+            limit, is_sample = (
+                plan.parameters.sequence_length or 0,
+                len(sample.lines) < sample.examples,
+            )
             about_data = [wording.about_data(lengths, batches, request.epochs, limit, is_sample)]
         if request.is_about_this_machine:
             with prober.setup.measuring():
                 return local.measure(prober, batches_of, about_data, model.location or plan.name)
     # The formula takes one shape: the longest batch, which decides the memory.
     longest = replace(plan.parameters, sequence_length=batches.longest)
-    found = _elsewhere(request, replace(plan, parameters=longest, tokens=batches.padded_tokens))
+    plan = replace(plan, parameters=longest, tokens=batches.padded_tokens)
+    found = _elsewhere(request, plan, listener)
     return replace(found, sentences=[found.sentences[0], *about_data, *found.sentences[1:]])
 
 
-def _elsewhere(request: EstimateRequest, plan: Plan) -> Answer:
-    rows = request.server.finetune_measurements() if request.server else []
+def _elsewhere(request: EstimateRequest, plan: Plan, listener: Listener) -> Answer:
+    try:
+        rows = read_measurements(request.server.finetune_measurements() if request.server else [])
+    except UserError as error:
+        if not (plan.hardware or plan.memory_gb):
+            raise
+        # Whether it fits needs no board.
+        listener.notice(f"There are no hours, because the board could not be read. {error}")
+        rows = []
     if request.device:
         plan = replace(plan, device="cpu" if request.device.lower() == "cpu" else "gpu")
-    return answer(plan, read_measurements(rows))
+    return answer(plan, rows)
 
 
 @contextlib.contextmanager

@@ -83,7 +83,9 @@ class Batches:
         running = dict(zip(self.counts, accumulate(self.counts.values()), strict=True))
         shapes = [[self.size, self.longest]]
         for share in reversed(_TIMED_SHARES):
-            length = next(n for n, below in running.items() if below >= share * running[self.longest])
+            length = next(
+                n for n, below in running.items() if below >= share * running[self.longest]
+            )
             if length * _DISTINCT_RATIO < shapes[-1][1]:
                 shapes.append([self.size, length])
         ladder, tokens, shortest = [], _SMALLEST_TOKENS, shapes[-1][1]

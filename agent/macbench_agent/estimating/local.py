@@ -81,7 +81,9 @@ def _alternatives(prober: Prober, asked: Forecast, batches_of: BatchesOf) -> lis
 
 def _row(prober: Prober, forecast: Forecast) -> Estimate:
     case, machine = prober.case, prober.setup.fingerprint.machine
-    hardware = hardware_of(machine, None if case.gpu_index is None else machine.gpus[case.gpu_index])
+    hardware = hardware_of(
+        machine, None if case.gpu_index is None else machine.gpus[case.gpu_index]
+    )
     row = Estimate(
         **Estimate.columns_of(forecast.parameters),
         hardware=hardware.name,

@@ -93,7 +93,10 @@ class Prober:
         return self.plan.finetune(longest, True).needed_bytes(self.case.backend, self.target)
 
     def forecast(self, parameters: Parameters, batches: Batches) -> Forecast:
-        key, formula = (parameters.training, parameters.checkpointing), self.by_formula(parameters, batches)
+        key, formula = (
+            (parameters.training, parameters.checkpointing),
+            self.by_formula(parameters, batches),
+        )
         is_first = key not in self._probed
         if is_first:
             self._probed[key] = self._measure(parameters, batches)
@@ -116,7 +119,9 @@ class Prober:
             needed,
             fits=needed <= self.room_bytes,
             is_tight=TIGHT_SHARE * self.room_bytes < needed <= self.room_bytes,
-            seconds=sum(n * costs.seconds(batches.size, each) for each, n in batches.counts.items()),
+            seconds=sum(
+                n * costs.seconds(batches.size, each) for each, n in batches.counts.items()
+            ),
             margin=MARGINS[method] + costs.noise + EXTRAPOLATED_MARGIN * is_extrapolated,
             is_extrapolated=is_extrapolated,
             watts=probed.watts,
@@ -142,7 +147,9 @@ class Prober:
     def _probe(self, parameters: Parameters, shapes: list[list[int]], sliced: bool) -> _Probed:
         accumulate = min(parameters.accumulate or 1, _MOST_ACCUMULATED)
         job = self._job(replace(parameters, accumulate=accumulate))
-        outcome = self._run(replace(job, task="probe", probe=Probe(shapes, sliced, self.room_bytes)))
+        outcome = self._run(
+            replace(job, task="probe", probe=Probe(shapes, sliced, self.room_bytes))
+        )
         if survey := outcome.last(events.Surveyed):
             if survey.note and not self.parameter_count:
                 self.setup.worker.listener.notice(survey.note)
@@ -155,7 +162,11 @@ class Prober:
             survey,
             [event for event in outcome.said if isinstance(event, events.Probed)],
             lambda size, length: self._work(parameters, size, length),
-            weight_size=16 if parameters.training == "full" else 4 if parameters.precision == "float32" else 2,
+            weight_size=16
+            if parameters.training == "full"
+            else 4
+            if parameters.precision == "float32"
+            else 2,
         )
         is_process = self.case.device == "cpu" and not costs.is_sliced
         process_bytes = outcome.trial().peak_memory_bytes if is_process else None

@@ -11,7 +11,9 @@ from macbench_shared.contract.machine import GIB
 _TRAINERS = {"torch": "TRL's SFTTrainer", "mlx": "mlx_lm.lora"}
 
 
-def about_data(lengths: Lengths, batches: Batches, epochs: float, limit: int, is_sample: bool) -> str:
+def about_data(
+    lengths: Lengths, batches: Batches, epochs: float, limit: int, is_sample: bool
+) -> str:
     about = "about " if is_sample else ""
     times = f"{epochs:g} epoch{'' if epochs == 1 else 's'}"
     text = f"The data: {round(lengths.examples):,} examples, {about}{batches.tokens:,} tokens in {times}."

@@ -33,7 +33,14 @@ class Probed(Protocol):
         """Take one step, and return the most bytes that it needed, with the weights."""
 
 
-def run(job: Job, agent: EventWriter, build: Callable[[Job], Probed], count: Callable[[Job], int], framework_bytes: int, note: str | None = None) -> None:
+def run(
+    job: Job,
+    agent: EventWriter,
+    build: Callable[[Job], Probed],
+    count: Callable[[Job], int],
+    framework_bytes: int,
+    note: str | None = None,
+) -> None:
     """`count` gives the parameters of a job's model without building it."""
     assert job.probe and job.config
     task, parameters = Task.of(job), count(job)
@@ -49,7 +56,11 @@ def run(job: Job, agent: EventWriter, build: Callable[[Job], Probed], count: Cal
         if blocks < depths.whole:
             part = replace(job, config=slices.sliced(job.config, depths.whole, *model))
         task.must_fit(count(part), job.probe.room_bytes)
-        what = "the whole model" if part is job else f"a slice of {blocks} of its {depths.whole} blocks"
+        what = (
+            "the whole model"
+            if part is job
+            else f"a slice of {blocks} of its {depths.whole} blocks"
+        )
         agent.send(events.Activity(f"timing {what}"))
         subject = build(part)
         about = events.Probed(blocks, has_vocabulary, subject.parameters, 0, 0, (), 0)

@@ -46,7 +46,10 @@ def depths(config: dict[str, Any]) -> Depths:
     values = text.to_dict()
     lists = [value for value in values.values() if isinstance(value, list) and len(value) == whole]
     leading = max(_number(values, key) for key in _LEADING_KEYS)
-    period = max(_period(list(zip(*lists, strict=True))[leading:]), *(_number(values, key) for key in _PERIOD_KEYS))
+    period = max(
+        _period(list(zip(*lists, strict=True))[leading:]),
+        *(_number(values, key) for key in _PERIOD_KEYS),
+    )
     few = leading + period
     return Depths(whole, few, few + (2 if period == 1 else period))
 

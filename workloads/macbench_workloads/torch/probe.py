@@ -74,7 +74,9 @@ class _NewTensors(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         made = func(*args, **kwargs or {})
-        for storage in (each.untyped_storage() for each in tree_leaves(made) if torch.is_tensor(each)):
+        for storage in (
+            each.untyped_storage() for each in tree_leaves(made) if torch.is_tensor(each)
+        ):
             if storage not in self._seen:
                 self._seen.add(storage)
                 self._count(storage.nbytes())

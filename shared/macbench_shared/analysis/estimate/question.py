@@ -123,7 +123,7 @@ class Question(BaseModel):
         asked = Recipe(
             training=self.training,
             rank=self.rank,
-            lora_targets=read_targets(self.lora_targets) if self.lora_targets else None,
+            lora_targets=case.read_targets(self.lora_targets) if self.lora_targets else None,
             checkpointing={"on": True, "off": False}.get(self.checkpointing),
             accumulate=self.accumulate,
         )
@@ -168,16 +168,3 @@ def _known_model(text: str) -> tuple[str, Mapping[str, Any], Parameters]:
         f"{text[:80]!r} is not one of the models known by name, such as {', '.join(near)}. "
         "For any other, give its config.json, or hf:ID on the command line."
     )
-
-
-def read_targets(text: str) -> str:
-    """One spelling for each choice of layers, so that like results rank together."""
-    joined = ",".join(sorted(set(re.split(r"[\s,;]+", text.strip(" ,;")))))
-    if joined.lower() in ("all", "all-linear", "attention"):
-        return joined.lower().removesuffix("-linear")
-    if not re.fullmatch(case.PARAMETERS["lora_targets"].metadata["pattern"], joined):
-        raise UserError(
-            f"The LoRA targets {text[:60]!r} were not understood. Give all, attention, or the "
-            "names of layers, such as q_proj,v_proj."
-        )
-    return joined

@@ -9,7 +9,9 @@ from macbench_shared.catalogue.case import MAX_ACCUMULATE, Parameters, Recipe
 SHORTEST_LENGTH = 128
 
 
-def nearest(asked: Parameters, fits: Callable[[Parameters], bool], most: int | None = None) -> list[Parameters]:
+def nearest(
+    asked: Parameters, fits: Callable[[Parameters], bool], most: int | None = None
+) -> list[Parameters]:
     """At most one recipe for each way of saving memory, the least drastic way first.
 
     A way is tried alone, and then on top of all that the ways before it can save.
