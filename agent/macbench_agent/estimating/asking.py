@@ -29,7 +29,7 @@ class EstimateRequest:
     """Each field is one of the flags of `macbench-agent estimate`."""
 
     # The model, recipe and shape. With `hardware` or `memory`, it is about other machines.
-    question: Question = field(default_factory=Question)
+    question: Question = field(default_factory=Question.of)
     data: Path | None = None
     tokenizer: str | None = None
     epochs: float = 1

@@ -73,7 +73,7 @@ class Costs:
         return round(self._whole(of) + self._unseen_bytes) + self.survey.framework_bytes
 
     def _whole(self, of: Callable[[_Model], float], least_a_block: float = 0) -> float:
-        """The slice with the real vocabulary, and for each further block what the others differ by."""
+        """The slice with the real vocabulary, plus the other two's difference for each block."""
         if not self.is_sliced:
             return of(self._models[0])
         first, few, more = self._models

@@ -121,8 +121,8 @@ def _parsed(file: Path, text: str, line: int | None) -> Any:
         except (ValueError, RecursionError):
             problem = "It is nested too deeply, or holds a number that is too long."
     raise UserError(
-        f"{file}, line {line or 1:,}: {problem} Save the data as UTF-8 with one JSON object on each "
-        'line, such as {"text": "..."}.'
+        f"{file}, line {line or 1:,}: {problem} Save the data as UTF-8 with one JSON object on "
+        'each line, such as {"text": "..."}.'
     )
 
 

@@ -16,12 +16,13 @@ def about_data(
 ) -> str:
     about = "about " if is_sample else ""
     times = f"{epochs:g} epoch{'' if epochs == 1 else 's'}"
-    text = f"The data: {round(lengths.examples):,} examples, {about}{batches.tokens:,} tokens in {times}."
+    examples = f"{round(lengths.examples):,} examples"
+    text = f"The data: {examples}, {about}{batches.tokens:,} tokens in {times}."
     if (padding := batches.padded_tokens / batches.tokens - 1) >= 0.005:
         text += f" Padding adds {padding:.0%}."
     if cut := round(lengths.longer_than(limit)):
-        are = "example is" if cut == 1 else "examples are"
-        text += f" {about.capitalize()}{cut:,} {are} cut at {limit:,} tokens; raise --sequence-length to keep more."
+        how_many = f"{about.capitalize()}{cut:,} {'example is' if cut == 1 else 'examples are'}"
+        text += f" {how_many} truncated to {limit:,} tokens; raise --sequence-length to keep more."
     return text
 
 

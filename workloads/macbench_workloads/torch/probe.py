@@ -59,7 +59,7 @@ class SupervisedFinetune(LanguageModel):
         state = [list(each.values()) for each in self._optimizer.state.values()]
         with _NewTensors(tree_leaves([self.model.state_dict(), state])) as tensors:
             self.step(1)
-        return tensors.old_bytes + round(CPU_ALLOCATOR_FACTOR * tensors.peak_bytes)
+        return int(tensors.old_bytes + CPU_ALLOCATOR_FACTOR * tensors.peak_bytes)
 
 
 class _NewTensors(TorchDispatchMode):  # type: ignore[misc]

@@ -88,7 +88,9 @@ class Question(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    model: str = Field(DEFAULT_MODEL, max_length=4096, description=f"One of {', '.join(CONFIGS)}")
+    model: str = Field(
+        default=DEFAULT_MODEL, max_length=4096, description=f"One of {', '.join(CONFIGS)}"
+    )
     training: Training | None = Field(default=None, description="Else lora")
     rank: Annotated[int, Field(ge=1, le=case.MAX_RANK)] | None = None
     lora_targets: Text | None = Field(default=None, description="all, attention, or names")

@@ -32,7 +32,7 @@ def about_model(plan: Plan, parameters: int | None = None) -> str:
     size = f": {count:,} parameters" if count else ""
     if decoder and decoder.has_experts:
         size += f" ({rounded(decoder.active_parameters / 1e9, 2)} billion active for a token)"
-    shape = f"batches of {asked.batch_size} × {asked.sequence_length:,} tokens"
+    shape = f"batches of {asked.batch_size} × up to {asked.sequence_length:,} tokens"
     recipe = recipe_text(asked)
     return f"{plan.name}{size}. {recipe[0].upper()}{recipe[1:]}, {shape}."
 
