@@ -6,10 +6,11 @@ import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
-from macbench_aggregator.ingest.admission import Sender
+from macbench_aggregator.ingest.admission import Contributor
 from macbench_aggregator.ingest.arrival import prepare
 from macbench_aggregator.service import Options, Service
 from tests import browsing
+from tests.in_process import App
 from tests.planted.sitecustomize import pass_test_variables
 from tests.programs import Server
 
@@ -59,15 +60,23 @@ def server(tmp_path):
 class Inside(Service):
     """The aggregator without HTTP, over a real database file."""
 
-    def send(self, *envelopes, sender=None):
-        sender = sender or Sender(unlimited=True)
-        futures = [self.writer.submit(prepare(envelope, sender)) for envelope in envelopes]
+    def send(self, *envelopes, contributor=None, sender=None):
+        """Returns what became of the last."""
+        contributor = contributor or sender or Contributor(unlimited=True)
+        futures = [self.writer.submit(prepare(envelope, contributor)) for envelope in envelopes]
         return [future.result() for future in futures][-1]
 
 
 @pytest.fixture
 def service(home):
     with contextlib.closing(Inside(Options())) as running:
+        yield running
+
+
+@pytest.fixture
+def app(home):
+    """The API and the server's commands, with no socket, no pages and no other process."""
+    with App(home, rate_limit=False) as running:
         yield running
 
 

@@ -54,7 +54,21 @@ def wait_for(condition, seconds=60):
     return value
 
 
-class Server:
+class Client:
+    """What tests ask of a server, through its `http`."""
+
+    def upload(self, envelope, **headers):
+        return self.http.post("/api/v1/reports", content=envelope, headers=headers)
+
+    def upload_all(self, envelopes):
+        with ThreadPoolExecutor(32) as pool:
+            return [answer.raise_for_status().json() for answer in pool.map(self.upload, envelopes)]
+
+    def get(self, route, **parameters):
+        return self.http.get(f"/api/v1/{route}", params=parameters).raise_for_status().json()
+
+
+class Server(Client):
     def __init__(self, home, *arguments, port=0, log=None):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
@@ -80,16 +94,6 @@ class Server:
         self.http.close()
         self.process.terminate()
         self.process.communicate(timeout=120)
-
-    def upload(self, envelope, **headers):
-        return self.http.post("/api/v1/reports", content=envelope, headers=headers)
-
-    def upload_all(self, envelopes):
-        with ThreadPoolExecutor(32) as pool:
-            return [answer.raise_for_status().json() for answer in pool.map(self.upload, envelopes)]
-
-    def get(self, route, **parameters):
-        return self.http.get(f"/api/v1/{route}", params=parameters).raise_for_status().json()
 
     def operate(self, *arguments, **options):
         return operate(*arguments, home=self.home, **options)

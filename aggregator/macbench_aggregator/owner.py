@@ -8,6 +8,8 @@ from filelock import FileLock, Timeout
 
 from macbench_shared import paths
 
+DATABASE, OPERATOR_SECRET = "macbench.duckdb", "operator.secret"
+
 
 def server_file(name: str) -> Path:
     return paths.folder("server") / name

@@ -1,21 +1,20 @@
-"""Running the aggregator: as a server, or briefly for one command."""
+"""Running the aggregator as a server."""
 
 import contextlib
 import errno
 import gc
 import logging
 import socket
-import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
-import structlog
 import uvicorn
 
 from macbench_aggregator import api
+from macbench_aggregator.api.middleware import ForwardedAddresses
 from macbench_aggregator.owner import ownership, server_file
 from macbench_aggregator.service import Options, Service
+from macbench_aggregator.service.logs import set_up_logs
 from macbench_shared import paths
 from macbench_shared.errors import UserError
 
@@ -31,7 +30,7 @@ def serve(
 
     # What was imported lasts, and each full collection would hold up uploads to walk it.
     gc.freeze()
-    _set_up_logs(logging.INFO)
+    set_up_logs(logging.INFO)
     with _listen(host, port) as listener, ownership() as other:
         if other:
             raise UserError(
@@ -39,7 +38,15 @@ def serve(
             )
         with contextlib.closing(Service(options)) as service:
             site = pages.Site(service)
-            app = api.create(service, lifespan=site.lifespan)
+
+            @contextlib.asynccontextmanager
+            async def lifespan(app: object) -> AsyncIterator[None]:
+                async with site.lifespan(app):
+                    # Only now, since a rebuild would slow the pages' start, and so /healthz.
+                    service.start()
+                    yield
+
+            app = api.create(service, lifespan=lifespan)
             # Unlike a mount, this leaves the API its own 404 and 405.
             app.router.default = site
             address = _address(listener)
@@ -49,30 +56,13 @@ def serve(
                 _server(app, proxies).run([listener])
 
 
-@contextlib.contextmanager
-def briefly() -> Iterator[str]:
-    """The API alone, on a port of its own, for one command that owns the database."""
-    _set_up_logs(logging.WARNING)
-    options = Options(rehearsal=None)
-    with _listen("127.0.0.1", 0) as listener, contextlib.closing(Service(options)) as service:
-        server, address = _server(api.create(service), ()), _address(listener)
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield address
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
 def _server(app: Any, proxies: Sequence[str]) -> uvicorn.Server:
     return uvicorn.Server(
         uvicorn.Config(
-            app,
+            ForwardedAddresses(app, proxies),
             log_config=None,
             access_log=False,
-            proxy_headers=bool(proxies),
-            forwarded_allow_ips=list(proxies),
+            proxy_headers=False,
             timeout_graceful_shutdown=DRAIN_SECONDS,
             ws_max_size=MAX_WEBSOCKET_BYTES,
         )
@@ -98,26 +88,3 @@ def _address(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _set_up_logs(level: int) -> None:
-    """One JSON object a line, on standard error."""
-    steps: list[Any] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper("iso"),
-        structlog.processors.format_exc_info,
-    ]
-    as_json = structlog.processors.JSONRenderer()
-    structlog.configure(
-        [*steps, as_json],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-    )
-    handler = logging.StreamHandler()
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(as_json, foreign_pre_chain=steps))
-    # uvicorn names the client in every access line, and at INFO for every websocket. Streamlit
-    # sets these loggers' levels again when it starts, but leaves their filters.
-    for name in ("uvicorn", "uvicorn.access", "uvicorn.error", "websockets"):
-        logger = logging.getLogger(name)
-        logger.addFilter(lambda record: record.levelno >= logging.WARNING)
-        logger.handlers, logger.propagate = [handler], False

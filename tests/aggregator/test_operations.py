@@ -171,16 +171,16 @@ def test_kills_and_sigterm_lose_no_acknowledged_report(tmp_path):
     for round, blow in enumerate(("kill", "terminate")):
         with Server(tmp_path / "served", "--no-rate-limit") as server:
             enough = len(acknowledged) + 30
-            senders = [
+            contributors = [
                 threading.Thread(target=flood, args=(server, acknowledged, (round, n)))
                 for n in range(8)
             ]
-            for sender in senders:
-                sender.start()
+            for contributor in contributors:
+                contributor.start()
             wait_for(lambda enough=enough: len(acknowledged) > enough)
             getattr(server.process, blow)()
-            for sender in senders:
-                sender.join()
+            for contributor in contributors:
+                contributor.join()
             server.process.wait(60)
     assert server.process.returncode == 0
     with duckdb.connect(tmp_path / "served/server/macbench.duckdb") as db:

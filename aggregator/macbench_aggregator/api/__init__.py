@@ -10,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
 from macbench_aggregator.api import estimate, fleet, operator, reports, views
+from macbench_aggregator.api.middleware import RebuildNotice
 from macbench_aggregator.ingest.admission import Refusal
 from macbench_aggregator.service import Service
 from macbench_aggregator.store.database import Unavailable, one
@@ -37,10 +38,11 @@ def create(service: Service, **options: Any) -> FastAPI:
         app.include_router(module.routes(service), prefix="/api/v1")
     for kind in (UserError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _answer)
+    app.add_middleware(RebuildNotice, service=service)
 
     @app.get("/healthz", responses={200: {"content": {"application/json": {"example": HEALTHY}}}})
     def health() -> dict[str, str]:
-        """200 when the store answers."""
+        """200 when the store answers. 503 while its tables are rebuilt, with the progress."""
         with service.store.reading() as db:
             one(db, "SELECT count(*) FROM migrations")
         return HEALTHY
@@ -61,8 +63,8 @@ async def _answer(request: Request, error: Exception) -> Response:
         status, wait = 503, BUSY_RETRY_SECONDS
     elif isinstance(error, RequestValidationError):
         problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"][1:2]))
-        status, detail = 422, f"{place}: {problem['msg'].removeprefix('Value error, ')}"
+        name = ".".join(map(str, problem["loc"][1:2]))
+        status, detail = 422, f"{name}: {problem['msg'].removeprefix('Value error, ')}"
     headers = {"Retry-After": str(wait)} if wait else None
     fields = {"detail": printable(detail, 1000), "code": getattr(error, "code", None)}
     return JSONResponse(fields, status, headers)

@@ -1,30 +1,42 @@
 """What only the operator may do. Behind a proxy every request is local, so it takes a secret."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import structlog
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field
 
-from macbench_aggregator.api.reports import bearer, receive
+from macbench_aggregator.api.reports import bearer
 from macbench_aggregator.imports import prices, published
 from macbench_aggregator.ingest import moderation, upkeep
-from macbench_aggregator.ingest.admission import Origin, Refusal, Sender, same_secret
+from macbench_aggregator.ingest.admission import Contributor, Origin, Refusal, same_secret
+from macbench_aggregator.ingest.arrival import prepare
+from macbench_aggregator.ingest.intake import store_batch
 from macbench_aggregator.service import Service
 from macbench_aggregator.store import backups, ledger
-from macbench_shared.contract.record import Detail, Name, first_problem
-
-_ORIGIN = TypeAdapter(Origin)
+from macbench_shared.contract.envelope import InvalidEnvelope
+from macbench_shared.contract.record import Detail
 
 log = structlog.get_logger()
 
 
 class Ruling(BaseModel):
     action: moderation.Action
-    subjects: Annotated[list[Name], Field(min_length=1)]
+    subjects: Annotated[list[Detail], Field(min_length=1)]
     reason: Detail | None = None
+
+
+class ImportedFile(BaseModel):
+    envelope: str
+    origin: Origin | None = None
+
+
+class Imported(BaseModel):
+    result: Literal["new", "known", "refused"]
+    id: str | None = None
+    cause: str | None = None
 
 
 def routes(service: Service) -> APIRouter:
@@ -42,17 +54,24 @@ def routes(service: Service) -> APIRouter:
         service.read_inbox()
 
     @router.post("/reports")
-    async def import_report(
-        request: Request, approved: bool = False, origin: str | None = None
-    ) -> Response:
-        """`origin` is JSON. A report that has one, or is `approved`, is not judged again."""
-        try:
-            settled = _ORIGIN.validate_json(origin or "{}") if origin or approved else None
-        except ValidationError as error:
-            raise Refusal(
-                422, f"The report's origin is not valid: {first_problem(error)}."
-            ) from None
-        return await receive(service, request, Sender(unlimited=True, origin=settled))
+    def import_reports(files: list[ImportedFile]) -> list[Imported]:
+        """Stored in the order given, and in one transaction."""
+        outcomes: dict[int, Imported] = {}
+        arrivals = {}
+        for index, file in enumerate(files):
+            try:
+                contributor = Contributor(unlimited=True, origin=file.origin)
+                arrivals[index] = prepare(file.envelope.encode(), contributor)
+            except InvalidEnvelope as error:
+                outcomes[index] = Imported(result="refused", cause=str(error))
+        with store.writing() as db:
+            stored = store_batch(db, list(arrivals.values()), service.admission)
+        for index, each in zip(arrivals, stored, strict=True):
+            if isinstance(each, Refusal):
+                outcomes[index] = Imported(result="refused", cause=str(each))
+            else:
+                outcomes[index] = Imported(result="new" if each.new else "known", id=each.id)
+        return [outcomes[index] for index in range(len(files))]
 
     @router.post("/published")
     async def import_published(request: Request) -> tuple[int, int, list[str]]:
@@ -66,6 +85,11 @@ def routes(service: Service) -> APIRouter:
     def held() -> list[moderation.Held]:
         return moderation.held(store)
 
+    @router.get("/votes")
+    def shared_votes() -> list[list[str]]:
+        with store.reading() as db:
+            return moderation.shared_votes(db)
+
     @router.get("/decisions")
     def decisions() -> list[ledger.Decision]:
         with store.reading() as db:
@@ -74,6 +98,8 @@ def routes(service: Service) -> APIRouter:
     @router.post("/decisions")
     def decide(ruling: Ruling) -> list[moderation.Effect]:
         effects = moderation.decide(store, ruling.action, ruling.subjects, ruling.reason)
+        if ruling.action == "separate":
+            service.admission.forget_voters()
         log.info("decision", action=ruling.action, subjects=len(ruling.subjects))
         return effects
 
@@ -83,11 +109,13 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/restore")
     def restore(folder: Path, force: bool) -> upkeep.Restored:
-        return upkeep.restore(store, folder, force)
+        with service.showing_progress() as progress:
+            return upkeep.restore(store, folder, force, progress)
 
     @router.post("/rebuild")
     def rebuild() -> tuple[int, list[str]]:
-        return upkeep.rebuild(store)
+        with service.showing_progress() as progress:
+            return upkeep.rebuild(store, progress)
 
     @router.post("/snapshot")
     def snapshot(folder: Path) -> int:

@@ -14,9 +14,10 @@ from pydantic import BaseModel, Field
 from macbench_aggregator.api.views import answer, documented
 from macbench_aggregator.exports import formats
 from macbench_aggregator.ingest import moderation
-from macbench_aggregator.ingest.admission import Refusal, Sender
+from macbench_aggregator.ingest.admission import Contributor, Refusal
 from macbench_aggregator.ingest.arrival import prepare
 from macbench_aggregator.ingest.intake import Stored
+from macbench_aggregator.ingest.lookup import find_report_id
 from macbench_aggregator.service import Service
 from macbench_aggregator.store.database import Unavailable
 from macbench_aggregator.views import report as report_view
@@ -40,7 +41,7 @@ _ENVELOPE = {
 }
 ENVELOPE_BODY = {"requestBody": {"required": True, **_ENVELOPE}}
 _EXAMPLE_ID = "95ace693" * 8
-_EXAMPLE_HOLD = "Its vgg16 runs at 3.1 times the median of the many machines with this hardware."
+_EXAMPLE_HOLD = "Its vgg16 runs at over 2 times the median of the machines with this hardware."
 
 
 class HeldResult(BaseModel):
@@ -92,9 +93,11 @@ UPLOAD_ANSWERS = _problems(
         503: "Busy, or the disk is full; see Retry-After",
     }
 ) | {200: {"model": Receipt, "description": "Known already"}}
-FETCH_ANSWERS = _problems({404: "Unknown, or hidden", 410: "It was withdrawn"})
+FETCH_ANSWERS = _problems(
+    {404: "Unknown, or hidden", 409: "Several ids start so", 410: "It was withdrawn"}
+)
 
-ReportId = Annotated[str, Path(max_length=100)]
+ReportId = Annotated[str, Path(max_length=100, description="Or its first 8 digits or more")]
 # Uploads have threads of their own, so that slow reads cannot take them all. More than a few would
 # only take the interpreter from the writer.
 _VERIFYING = CapacityLimiter(8)
@@ -102,8 +105,10 @@ _VERIFYING = CapacityLimiter(8)
 log = structlog.get_logger()
 
 
-async def receive(service: Service, request: Request, sender: Sender) -> Response:
-    arrival = await to_thread.run_sync(prepare, await request.body(), sender, limiter=_VERIFYING)
+async def _receive(service: Service, request: Request, contributor: Contributor) -> Response:
+    arrival = await to_thread.run_sync(
+        prepare, await request.body(), contributor, limiter=_VERIFYING
+    )
     stored = await asyncio.wrap_future(service.writer.submit(arrival))
     result = "known" if not stored.new else "held" if stored.held else "stored"
     service.metrics.uploads.labels(result).inc()
@@ -123,10 +128,14 @@ async def receive(service: Service, request: Request, sender: Sender) -> Respons
 def routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/reports", tags=["reports"])
 
-    def admit(request: Request) -> Sender:
+    def admit(request: Request) -> Contributor:
         # A header of its own leaves Authorization free for a proxy's password.
         token = request.headers.get("X-Macbench-Token") or bearer(request)
         return service.admission.admit(request.client.host if request.client else "", token)
+
+    def whole_id(typed: str) -> str:
+        with service.store.reading() as db:
+            return find_report_id(db, typed)
 
     @router.post(
         "",
@@ -139,7 +148,7 @@ def routes(service: Service) -> APIRouter:
         """Store a signed report. The answer comes after the commit."""
         started = time.monotonic()
         try:
-            response = await receive(service, request, admit(request))
+            response = await _receive(service, request, admit(request))
         except UserError as error:
             limited = isinstance(error, Refusal) and error.status == 429
             result = (
@@ -155,13 +164,13 @@ def routes(service: Service) -> APIRouter:
     @router.get("/{id}", responses=FETCH_ANSWERS | {200: _ENVELOPE})
     def envelope(id: ReportId) -> Response:
         """The envelope, which still verifies."""
-        kept = report_view.fetch(service.store, id)
+        kept = report_view.fetch(service.store, whole_id(id))
         return Response(kept.envelope, media_type="application/json")
 
     @router.get("/{id}/standing", responses=documented(report_view.Placing))
     def standing(id: ReportId, format: formats.Format = "json") -> Response:
         """Where each result stands among machines with the same hardware."""
-        report = open_report(report_view.fetch(service.store, id).envelope).report
+        report = open_report(report_view.fetch(service.store, whole_id(id)).envelope).report
         rows = report_view.placings(service.medians, report)
         return answer("standing", report_view.Placing, rows, format)
 
@@ -170,11 +179,11 @@ def routes(service: Service) -> APIRouter:
         """Delete a report, at a request signed by its own key."""
         admit(request)
         wish = await run_in_threadpool(withdrawal.verify, await request.body())
-        if wish.report_id != id:
+        if wish.report_id != await run_in_threadpool(whole_id, id):
             raise UserError("The signed request names another report.")
         await run_in_threadpool(moderation.withdraw, service.store, wish)
-        log.info("withdrawn", id=id)
-        return Withdrawn(id=id)
+        log.info("withdrawn", id=wish.report_id)
+        return Withdrawn(id=wish.report_id)
 
     return router
 

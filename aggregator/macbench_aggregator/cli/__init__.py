@@ -2,14 +2,14 @@
 
 import sys
 
-from macbench_aggregator.cli import data, estimate, fleet, operations
+from macbench_aggregator.cli import data, estimate, fleet, moderation, operations, standings
 from macbench_shared import terminal
 
 app = terminal.application("macbench-server", "Keep signed reports, and serve their leaderboard.")
 app.command()(operations.serve)
-app.command()(data.top)
+app.command()(standings.top)
 app.command()(fleet.fleet)
-app.command()(data.export)
+app.command()(standings.export)
 app.command()(estimate.estimate)
 app.command("import")(data.import_reports)
 for command in (
@@ -19,10 +19,12 @@ for command in (
     operations.backup,
     operations.restore,
     operations.rebuild,
-    operations.held,
-    operations.approve,
-    *operations.RULINGS,
-    operations.log,
+    moderation.held,
+    moderation.approve,
+    *moderation.RULINGS,
+    moderation.votes,
+    moderation.separate,
+    moderation.log,
 ):
     app.command()(command)
 
@@ -38,6 +40,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         terminal.err.print(
             f"Error: the server needs {error.name}. "
-            "In the macbench checkout, run `make install` or `pip install '.[server]'`."
+            "Install macbench with its `server` extra: in a checkout, run `make install`; "
+            "otherwise write macbench[server] in the command that installed it."
         )
         sys.exit(1)

@@ -1,128 +1,95 @@
-"""Commands that put data in and take it out."""
+"""The commands that put data in, and the one that publishes it all."""
 
-import contextlib
-import sys
-from collections.abc import Iterator
-from itertools import groupby
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
+from macbench_aggregator.cli.remote import connect
 from macbench_shared import terminal
-from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.errors import UserError
-from macbench_shared.terminal import flag
 
-# Their names mean something else to the agent, so these take no variables.
-Workload = Annotated[str | None, typer.Option(help="A workload's id, or score.", metavar="ID")]
-Device = Annotated[str | None, typer.Option(help="cpu or gpu.")]
-Backend = Annotated[str | None, typer.Option(help=f"{', '.join(BACKENDS)} or best.")]
-Profile = Annotated[str | None, typer.Option(help="standard, stock or tuned.")]
-Framework = Annotated[str | None, typer.Option(help="suite (the default), all, or one release.")]
-SequenceLength = Annotated[int | None, typer.Option(help="Tokens a sample.", metavar="N")]
-Precision = Annotated[str | None, typer.Option(help="Such as bfloat16.")]
 Table = Annotated[Path, typer.Argument(metavar="FILE.csv", exists=True, dir_okay=False)]
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
-IMPORTS_AT_ONCE = 16
+# Reports are sent in requests of about this size.
+IMPORT_BYTES = 2**20
 
-
-def top(
-    workload: Workload = None,
-    device: Device = None,
-    backend: Backend = None,
-    profile: Profile = None,
-    framework: Framework = None,
-    sequence_length: SequenceLength = None,
-    precision: Precision = None,
-    as_json: terminal.Json = False,
-) -> None:
-    """Print the leaderboard."""
-    from macbench_aggregator.cli.remote import connect
-
-    filters: dict[str, Any] = {"workload": workload, "device": device, "backend": backend}
-    filters |= {"profile": profile, "sequence_length": sequence_length, "precision": precision}
-    with connect() as remote:
-        rows = remote.get("leaderboard", framework=framework, **filters).json()
-        # An Intel Mac has only other releases to show.
-        if not rows and not framework:
-            rows = remote.get("leaderboard", framework="all", **filters).json()
-    if as_json:
-        terminal.show_json(rows)
-    elif not rows:
-        terminal.show("No results yet. Run `macbench-agent submit --quick`.")
-    else:
-        terminal.show(*_boards(rows, mixed=backend == "best"))
-
-
-def export(
-    format: Annotated[
-        Literal["csv", "json", "parquet", "markdown"], flag("--format", "The kind of file.")
-    ] = "csv",
-    output: Annotated[
-        Path | None, typer.Option(help="Default: standard output.", metavar="FILE")
-    ] = None,
-    published: Annotated[bool, flag("--published", "Others' figures instead.")] = False,
-    results: Annotated[bool, flag("--results", "Every result instead.")] = False,
-    workload: Workload = None,
-    device: Device = None,
-    backend: Backend = None,
-    profile: Profile = None,
-    framework: Framework = None,
-    sequence_length: SequenceLength = None,
-    precision: Precision = None,
-) -> None:
-    """Write the standings."""
-    from macbench_aggregator.cli.remote import connect
-
-    if format == "parquet" and not output and sys.stdout.isatty():
-        raise UserError("Parquet is not text. Add --output FILE.")
-    route = "results" if results else "published" if published else "leaderboard"
-    filters: dict[str, Any] = {"workload": workload, "device": device, "backend": backend}
-    filters |= {"profile": profile, "sequence_length": sequence_length, "precision": precision}
-    with connect() as remote:
-        chunks = remote.download(route, format=format, framework=framework, **filters)
-        # A refusal comes with the first chunk, before an existing file is overwritten.
-        first = next(chunks)
-        with output.open("wb") if output else contextlib.nullcontext(sys.stdout.buffer) as file:
-            file.write(first)
-            file.writelines(chunks)
+# A report's file, and its `admission.Origin` if a snapshot gives one.
+Import = tuple[Path, dict[str, Any] | None]
 
 
 def import_reports(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", exists=True)],
 ) -> None:
     """Store signed reports: files, folders of them, or a snapshot."""
-    from collections import Counter
-    from concurrent.futures import ThreadPoolExecutor
-
-    from macbench_aggregator.cli.remote import connect
     from macbench_aggregator.exports import snapshot
-    from macbench_shared.contract.envelope import MAX_ENVELOPE_BYTES
 
-    found = []
-    for path in files:
-        if (path / snapshot.MANIFEST).exists():
-            found += snapshot.read(path)
-        else:
-            found += [(f, {}) for f in (sorted(path.rglob("*.json")) if path.is_dir() else [path])]
-    with connect() as remote, ThreadPoolExecutor(IMPORTS_AT_ONCE) as pool:
-
-        def send(entry: tuple[Path, dict[str, str]]) -> str:
-            file, parameters = entry
-            try:
-                body = _content(file, MAX_ENVELOPE_BYTES)
-                answer = remote.post("operator/reports", body, **parameters)
-            except (UserError, OSError) as error:
-                terminal.err.print(f"Error: {file}: {error}")
-                return "refused"
-            if answer["held"]:
-                terminal.err.print(f"{file} is held out of the ranking: {answer['held']}")
-            return "new" if answer["new"] else "known"
-
-        counts = Counter(pool.map(send, found))
+    snapshots = [path for path in files if (path / snapshot.MANIFEST).exists()]
+    found: list[Import] = [
+        (file, json.loads(parameters["origin"]))
+        for path in snapshots
+        for file, parameters in snapshot.read(path)
+    ]
+    loose, unreadable = _in_order_of_making([path for path in files if path not in snapshots])
+    counts, stored = Counter(refused=unreadable), {}
+    with connect() as remote:
+        for batch in _batches([*found, *((file, None) for file in loose)]):
+            body = [
+                {"envelope": file.read_text(encoding="utf-8", errors="replace"), "origin": origin}
+                for file, origin in batch
+            ]
+            for (file, _), answer in zip(batch, remote.post("operator/reports", body), strict=True):
+                counts[answer["result"]] += 1
+                stored[answer["id"]] = file
+                if answer["cause"]:
+                    terminal.err.print(f"Error: {file}: {answer['cause']}")
+        # Only now, since a later report may make an earlier one an outlier.
+        for held in remote.get("operator/held").json():
+            if file_held := stored.get(held["id"]):
+                part = "" if held["results"] == "all" else "partly "
+                terminal.err.print(f"{file_held} is {part}held out of the ranking: {held['hold']}")
     terminal.show(f"{counts['new']} new, {counts['known']} known, {counts['refused']} refused.")
     raise typer.Exit(1 if counts["refused"] else 0)
+
+
+def _in_order_of_making(paths: list[Path]) -> tuple[list[Path], int]:
+    """The reports' files, in an order that their names do not affect; and how many are invalid."""
+    from macbench_shared.contract.envelope import read_report
+
+    order, unreadable = {}, 0
+    for path in paths:
+        for file in sorted(path.rglob("*.json")) if path.is_dir() else [path]:
+            try:
+                signed = read_report(file)
+            except UserError as error:
+                terminal.err.print(f"Error: {error}")
+                unreadable += 1
+                continue
+            if signed.report.is_private and file not in paths:
+                terminal.err.print(
+                    f"{file} is left out, because it is about a user's own model and a server's "
+                    "reports are public. To store it all the same, name the file itself."
+                )
+            else:
+                order[file] = (signed.report.started_at, signed.id)
+    return sorted(order, key=order.__getitem__), unreadable
+
+
+def _batches(imports: Iterable[Import]) -> Iterator[list[Import]]:
+    batch: list[Import] = []
+    total = 0
+    for file, origin in imports:
+        size = file.stat().st_size
+        if batch and total + size > IMPORT_BYTES:
+            yield batch
+            batch, total = [], 0
+        batch.append((file, origin))
+        total += size
+    if batch:
+        yield batch
 
 
 def import_published(file: Table) -> None:
@@ -137,15 +104,12 @@ def import_prices(file: Table) -> None:
 
 def snapshot(folder: Folder) -> None:
     """Write a citable data set, from which `import` rebuilds the same standings."""
-    from macbench_aggregator.cli.remote import connect
-
     with connect() as remote:
         count = remote.write_folder("operator/snapshot", folder)
     terminal.show(f"Wrote {count} reports and their standings to {folder}.")
 
 
 def _import_table(route: str, file: Path) -> None:
-    from macbench_aggregator.cli.remote import connect
     from macbench_aggregator.imports.spreadsheet import MAX_BYTES
 
     with connect() as remote:
@@ -162,17 +126,3 @@ def _content(file: Path, limit: int) -> bytes:
     if file.stat().st_size > limit:
         raise UserError(f"The file is over the limit of {limit // 2**20} MB.")
     return file.read_bytes()
-
-
-def _boards(found: list[dict[str, Any]], mixed: bool) -> Iterator[Any]:
-    """One table for each contest. With `mixed`, back ends share one."""
-    from macbench_aggregator.exports import sheets
-    from macbench_aggregator.views.leaderboard import Standing
-
-    shown = [name for name in Standing.SHOWN if name != "software"]
-    for name, rows in groupby((Standing(**row) for row in found), lambda row: row.board):
-        board = list(rows)
-        varying = [n for n in ("software",) if mixed or len({row.software for row in board}) > 1]
-        table = sheets.sheet(Standing, board, [*shown[:-1], *varying, shown[-1]])
-        yield f"\n{name}"
-        yield terminal.table(table.headers, table.cells, left=table.names.index("hardware") + 1)

@@ -1,30 +1,18 @@
 """Commands that run the server and look after it."""
 
+import contextlib
 import ipaddress
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from macbench_aggregator.cli import moderation
 from macbench_aggregator.cli.data import Folder
-from macbench_aggregator.cli.remote import connect
+from macbench_aggregator.cli.remote import as_operator, connect
 from macbench_shared import terminal
 from macbench_shared.errors import UserError
 from macbench_shared.paths import DEFAULT_PORT
 from macbench_shared.terminal import flag
-
-Reason = Annotated[str | None, typer.Option(help="For the log.")]
-# What a decision is called when it is counted, and the state in which it leaves its subject.
-_WORDS = {
-    "approve": ("approval", "not held"),
-    "withdraw": ("withdrawal", "withdrawn"),
-    "hide": ("hidden report", "hidden"),
-    "unhide": ("unhidden report", "not hidden"),
-    "ban": ("ban", "banned"),
-    "unban": ("lifted ban", "not banned"),
-}
-# A key may have sent thousands of reports, each with its own reason not to count.
-MAX_OBSTACLES_SHOWN = 5
 
 
 def serve(
@@ -40,7 +28,11 @@ def serve(
     private: Annotated[bool, flag("--private", "Take uploads only with a token.")] = False,
     proxy: Annotated[
         list[str] | None,
-        flag("--proxy", "Believe X-Forwarded-For from this address or network.", metavar="ADDRESS"),
+        flag(
+            "--proxy",
+            "Believe X-Forwarded-For from this address or network. Default: loopback.",
+            metavar="ADDRESS",
+        ),
     ] = None,
     public_url: Annotated[
         str | None, flag("--public-url", "The address in reports' links.", metavar="URL")
@@ -68,14 +60,33 @@ def serve(
         except ValueError as error:
             raise UserError(f"--proxy {error}. Write it like 127.0.0.1 or 10.0.0.0/8.") from error
     url = check_url(public_url) if public_url else None
-    options = Options(not no_rate_limit, tokens, private, url, memory_mb, free_floor_mb, rehearsal)
+    options = Options(
+        rate_limit=not no_rate_limit,
+        upload_tokens=tokens,
+        private=private,
+        public_url=url,
+        memory_mb=memory_mb,
+        free_floor_mb=free_floor_mb,
+        rehearsal=rehearsal,
+    )
     serving.serve(host, port, proxy or (), options, lambda at: terminal.show(f"Serving {at}"))
 
 
 def backup(folder: Folder) -> None:
     """Copy the whole database into a new folder."""
-    with connect() as remote:
-        count = remote.write_folder("operator/backup", folder)
+    from macbench_aggregator.owner import DATABASE, ownership, server_file
+    from macbench_aggregator.store import backups
+    from macbench_aggregator.store.database import Store
+
+    with ownership() as address:
+        if address:
+            with as_operator(address) as remote:
+                count = remote.write_folder("operator/backup", folder)
+        else:
+            # Neither migrated nor rebuilt, so that it works on a full disk and before an upgrade.
+            file = server_file(DATABASE)
+            with contextlib.closing(Store(file, read_only=file.exists())) as store:
+                count = backups.write(store, folder.absolute())
     terminal.show(f"Saved {count} reports in {folder}.")
 
 
@@ -83,18 +94,17 @@ def restore(
     folder: Folder,
     force: Annotated[bool, typer.Option("--force", help="Replace existing data.")] = False,
 ) -> None:
-    """Load a backup. Later withdrawals, bans and hidden reports are carried over."""
+    """Load a backup. Every decision and withdrawal since then is carried over."""
     with connect() as remote:
-        count, saved, carried = remote.post(
-            "operator/restore", folder=str(folder.absolute()), force=force
+        count, saved, carried = remote.with_progress(
+            lambda: remote.post("operator/restore", folder=str(folder.absolute()), force=force)
         )
-    terminal.show(f"Restored {_count(count, 'report')}.")
+    terminal.show(f"Restored {moderation.count(count, 'report')}.")
     if saved:
-        kept = ", ".join(_count(number, _WORDS[action][0]) for action, number in carried.items())
         terminal.show(
-            f"Carried over from the data that it replaced: {kept}."
+            f"Carried over from the data that it replaced: {moderation.describe_counts(carried)}."
             if carried
-            else "There was no later withdrawal, ban or hidden report to carry over.",
+            else "There was no later decision or withdrawal to carry over.",
             f"What was there is in {saved}.",
         )
 
@@ -102,92 +112,9 @@ def restore(
 def rebuild() -> None:
     """Verify every stored report again, and derive all tables from them."""
     with connect() as remote:
-        count, failed = remote.post("operator/rebuild")
+        count, failed = remote.with_progress(lambda: remote.post("operator/rebuild"))
     terminal.show(f"Rebuilt from {count} reports.")
     if failed:
         raise UserError(
             f"These do not verify, and are left out: {', '.join(failed)}. Restore a backup."
         )
-
-
-def held() -> None:
-    """List the reports that are held out of the ranking, whole or in part."""
-    _list("held", "No report is held.")
-
-
-def log() -> None:
-    """List the operator's decisions and the withdrawals."""
-    _list("decisions", "Nothing has been decided.")
-
-
-def approve(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
-    waiting: Annotated[
-        bool, typer.Option("--waiting", help="All that are held only for being from new keys.")
-    ] = False,
-    reason: Reason = None,
-) -> None:
-    """Let held reports, or their held results, count."""
-    subjects = ids or []
-    if waiting:
-        with connect() as remote:
-            subjects += [row["id"] for row in remote.get("operator/held").json() if row["waiting"]]
-    if not subjects:
-        raise UserError("Nothing to approve. Name ids from `macbench-server held`, or --waiting.")
-    _decide("approve", subjects, reason)
-
-
-def _ruling(action: str, subject: str, help: str) -> Callable[..., None]:
-    def command(
-        subjects: Annotated[list[str], typer.Argument(metavar=f"{subject}...")],
-        reason: Reason = None,
-    ) -> None:
-        _decide(action, subjects, reason)
-
-    command.__name__, command.__doc__ = action, help
-    return command
-
-
-RULINGS = (
-    _ruling("hide", "ID", "Take reports off the site."),
-    _ruling("unhide", "ID", "Undo `hide`."),
-    _ruling(
-        "ban", "KEY", "Hide a public key's reports, free its groups' names, and refuse its uploads."
-    ),
-    _ruling("unban", "KEY", "Undo `ban`."),
-)
-
-
-def _decide(action: str, subjects: list[str], reason: str | None) -> None:
-    with connect() as remote:
-        effects = remote.post(
-            "operator/decisions", {"action": action, "subjects": subjects, "reason": reason}
-        )
-    for effect in effects:
-        terminal.show(*_effect_lines(action, effect))
-    changed = sum(effect["changed"] for effect in effects)
-    terminal.show(f"Done: {action} {changed}." if changed else "Nothing changed.")
-
-
-def _effect_lines(action: str, effect: dict[str, Any]) -> Iterator[str]:
-    state = f"{'now' if effect['changed'] else 'already'} {_WORDS[action][1]}"
-    yield (
-        f"{effect['subject']} is {state}. Results that count: {effect['counted']} of "
-        f"{effect['results']} ({effect['counted_before']} before)."
-    )
-    for name in effect["groups_left"]:
-        yield f"  It no longer holds the group name {name}."
-    if action not in ("hide", "ban") and effect["obstacles"]:
-        which = "The others do not" if effect["counted"] else "It still does not count"
-        yield f"  {which}. {' '.join(effect['obstacles'][:MAX_OBSTACLES_SHOWN])}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
-def _list(route: str, empty: str) -> None:
-    with connect() as remote:
-        rows = remote.get(f"operator/{route}").json()
-    lines = ["\t".join("" if cell is None else str(cell) for cell in row.values()) for row in rows]
-    print("\n".join(["\t".join(rows[0]), *lines]) if rows else empty)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+import structlog
 from cachetools import TTLCache
 from limits import RateLimitItem, parse
 from limits.storage import MemoryStorage
@@ -25,6 +26,13 @@ NEW_KEY_RATE = parse("500/day")
 NEW_KEY_ALLOWANCE = parse("5/day")
 # New keys from one address share a vote, for as long as the address is remembered.
 REMEMBERED_ADDRESSES, REMEMBERED_SECONDS = 100_000, 30 * 24 * 3600
+WARNING_RATE = parse("1/day")
+SHARED_ADDRESS = (
+    "They share one vote. If a reverse proxy stands in front, have it send X-Forwarded-For, "
+    "name it with --proxy, and run `macbench-server separate`. A lab needs an --upload-token."
+)
+
+log = structlog.get_logger()
 
 
 class Refusal(UserError):
@@ -37,18 +45,23 @@ class Refusal(UserError):
 
 @dataclass(frozen=True)
 class Origin:
-    """What the server that made a snapshot had settled about a report. It is not judged again."""
+    """What was known about a report before it came here: from a snapshot, or a board's folder."""
 
     received_at: datetime | None = None
+    # The id of the vote that its key shares. Snapshots store it under this name.
     sender: int | None = None
-    # The places of the results that it held.
+    # The indexes of the results that the snapshot's server held.
     held: tuple[int, ...] = ()
     # The key that owned the group which the report names.
     group_key: str | None = None
+    # Whether that server's review stands, so that nothing more is held here.
+    reviewed: bool = True
 
 
 @dataclass(frozen=True)
-class Sender:
+class Contributor:
+    """Whoever sends a report."""
+
     address: str = ""
     has_token: bool = False
     # The operator's own imports, and this machine's inbox.
@@ -56,47 +69,60 @@ class Sender:
     origin: Origin | None = None
 
 
+Sender = Contributor
+
+
 class Admission:
     def __init__(self, tokens: Sequence[str], private: bool, rate_limit: bool) -> None:
         self._tokens, self._private, self._rate_limit = tokens, private, rate_limit
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
         self._salt = secrets.token_bytes(16)
-        self._voices: TTLCache[str, int] = TTLCache(REMEMBERED_ADDRESSES, REMEMBERED_SECONDS)
+        self._voters: TTLCache[str, int] = TTLCache(REMEMBERED_ADDRESSES, REMEMBERED_SECONDS)
 
-    def admit(self, address: str, token: str | None) -> Sender:
+    def admit(self, address: str, token: str | None) -> Contributor:
         """Before the body is read."""
         known = any(same_secret(token, each) for each in self._tokens)
-        sender = Sender(self._disguise(address), known, unlimited=not self._rate_limit)
-        if not (sender.unlimited or known):
-            self._spend(ADDRESS_RATE, "requests from this address", sender.address)
+        contributor = Contributor(self._disguise(address), known, unlimited=not self._rate_limit)
+        if not (contributor.unlimited or known):
+            self._spend(ADDRESS_RATE, "requests from this address", contributor.address)
         if self._private and not known:
             cause = "The upload token is wrong" if token else "This server is private"
             raise Refusal(401, f"{cause}. Ask its operator for the token, and give it as --token.")
-        return sender
+        return contributor
 
-    def must_wait(self, sender: Sender, public_key: str, is_new_key: bool, seen: bool) -> bool:
+    def must_wait(
+        self, contributor: Contributor, public_key: str, is_new_key: bool, seen: bool
+    ) -> bool:
         """Only for new reports, so that replaying a key's old ones costs it nothing.
 
         A key is new until a report of its own is accepted, and seen once one is stored.
         """
-        if sender.unlimited:
+        if contributor.unlimited:
             return False
         self._spend(KEY_RATE, "reports from this key", public_key)
-        if not is_new_key or sender.has_token:
+        if not is_new_key or contributor.has_token:
             return False
         if not seen:
-            self._spend(NEW_KEY_RATE, "new keys from this address", sender.address)
-        return not self._limiter.hit(NEW_KEY_ALLOWANCE, "allowance", sender.address)
+            self._spend(NEW_KEY_RATE, "new keys from this address", contributor.address)
+        if self._limiter.hit(NEW_KEY_ALLOWANCE, "allowance", contributor.address):
+            return False
+        if self._limiter.hit(WARNING_RATE, "warning"):
+            log.warning("many_keys_from_one_address", advice=SHARED_ADDRESS)
+        return True
 
-    def voice(self, sender: Sender, own: int) -> int:
-        """The number under which a new key from this address votes: that of the first one seen."""
-        if sender.origin and sender.origin.sender:
-            return sender.origin.sender
-        if sender.unlimited or sender.has_token:
+    def voter_id(self, contributor: Contributor, own: int) -> int:
+        """The id under which a new key from this address votes: that of the first key seen."""
+        if contributor.origin and contributor.origin.sender:
+            return contributor.origin.sender
+        if contributor.unlimited or contributor.has_token:
             return own
         # Set again, so that an address is forgotten only when it has gone quiet.
-        voice = self._voices[sender.address] = self._voices.get(sender.address, own)
-        return voice
+        voter_id = self._voters[contributor.address] = self._voters.get(contributor.address, own)
+        return voter_id
+
+    def forget_voters(self) -> None:
+        """After votes were separated, so that no new key joins one of those."""
+        self._voters = TTLCache(REMEMBERED_ADDRESSES, REMEMBERED_SECONDS)
 
     def _spend(self, rate: RateLimitItem, what: str, who: str) -> None:
         if not self._limiter.hit(rate, what, who):

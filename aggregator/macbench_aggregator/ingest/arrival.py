@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-import zstandard
-
 from macbench_aggregator.ingest import plausibility
-from macbench_aggregator.ingest.admission import Sender
+from macbench_aggregator.ingest.admission import Contributor
 from macbench_aggregator.ranking.derive import Derived, derive
-from macbench_shared.contract.envelope import open_report
+from macbench_aggregator.store.envelopes import pack
+from macbench_aggregator.store.envelopes import unpack as unpack
+from macbench_shared.contract.envelope import Signed, open_report
+
+HELD_AT_ORIGIN = "The server that this report came from held this result."
 
 
 @dataclass(frozen=True)
@@ -18,27 +20,31 @@ class Arrival:
     public_key: str
     packed: bytes
     derived: Derived
-    # Why to hold the whole report, and why single results, by their places in it.
-    objection: str | None
-    implausible: dict[int, str]
+    # What the report alone gives reason to hold: all of it, or single results by their indexes.
+    hold: str | None
+    held_results: dict[int, str]
     synthetic: bool
-    sender: Sender
+    contributor: Contributor
 
 
-def prepare(body: bytes, sender: Sender) -> Arrival:
-    signed = open_report(body)
-    report, derived = signed.report, derive(signed.report)
+def prepare(body: bytes, contributor: Contributor) -> Arrival:
+    return of_signed(open_report(body), contributor)
+
+
+def of_signed(signed: Signed, contributor: Contributor) -> Arrival:
+    report, derived, origin = signed.report, derive(signed.report), contributor.origin
+    if origin and origin.reviewed:
+        hold, held = None, dict.fromkeys(origin.held, HELD_AT_ORIGIN)
+    else:
+        hold, held = plausibility.holds(report, derived)
     return Arrival(
         id=signed.id,
         public_key=report.public_key,
-        packed=zstandard.compress(signed.envelope),
-        derived=derived,
-        objection=plausibility.objection(report),
-        implausible=plausibility.implausible_results(report, derived),
-        synthetic=bool(report.synthetic),
-        sender=sender,
+        packed=pack(signed.envelope),
+        # Its scores and speed-ups must not rest on what is held.
+        derived=derive(report, held) if held else derived,
+        hold=hold,
+        held_results=held,
+        synthetic=report.synthetic,
+        contributor=contributor,
     )
-
-
-def unpack(packed: bytes) -> bytes:
-    return zstandard.decompress(packed)

@@ -1,4 +1,4 @@
-"""Reasons to hold a report, or one of its results."""
+"""Reasons to hold a report, or one of its results, that follow from the report alone."""
 
 from dataclasses import replace
 
@@ -23,13 +23,23 @@ CAUSAL_MASK = 2
 REDUCED_PRECISION = 16
 # Clocks that time different things disagree a little.
 DURATION_SLACK = 1.02
-# A throttled or busy machine can be several times slower than its twins; none is twice as fast.
-FASTEST_PLAUSIBLE, SLOWEST_PLAUSIBLE = 2.0, 0.2
-# The narrowest type in which a language model's weights are held.
-WEIGHT_BYTES = 2
+# Bytes for each of a language model's weights: 16 bits at least, or 4 for QLoRA.
+WEIGHT_BYTES, QUANTISED_WEIGHT_BYTES = 2, 0.5
 
 
-def objection(report: Report) -> str | None:
+def holds(report: Report, derived: Derived) -> tuple[str | None, dict[int, str]]:
+    """Why to hold the whole report, or else single results, by their indexes in it."""
+    if reason := _objection(report):
+        return reason, {}
+    reasons = (
+        _impossible(report, result, row, derived.series[row.series].chip)
+        for result, row in zip(report.results, derived.rows, strict=False)
+    )
+    held = {index: reason for index, reason in enumerate(reasons) if reason}
+    return (held[0], {}) if len(held) == len(report.results) else (None, held)
+
+
+def _objection(report: Report) -> str | None:
     """What casts doubt on all of a report."""
     if reason := _contradicted_hardware(report):
         return reason
@@ -43,38 +53,18 @@ def objection(report: Report) -> str | None:
     return None
 
 
-def implausible_results(report: Report, derived: Derived) -> dict[int, str]:
-    """By their places in the report."""
-    reasons = (
-        _impossible(report, result, row, derived.series[row.series].chip)
-        for result, row in zip(report.results, derived.rows, strict=False)
-    )
-    return {place: reason for place, reason in enumerate(reasons) if reason}
-
-
-def outlier(row: ResultRow, quartiles: tuple[float, float, float] | None) -> str | None:
-    """Judged by the nearer quartile, so that liars must be three in four to get the honest held."""
-    if not (quartiles and row.speed and row.status == "ok"):
-        return None
-    lower, median, upper = quartiles
-    if lower * SLOWEST_PLAUSIBLE <= row.speed <= upper * FASTEST_PLAUSIBLE:
-        return None
-    return (
-        f"Its {row.workload} runs at {row.speed / median:.2g} times the median of "
-        "the many machines with this hardware."
-    )
-
-
 def _impossible(report: Report, result: Result, row: ResultRow, chip: str) -> str | None:
     if not (row.speed and (spec := WORKLOADS.get(row.workload))):
         return None
-    if result.parameters != spec.parameters:
+    case = result.case
+    if case.workload_version == spec.version and result.parameters != spec.parameters:
         return f"Its {spec.id} has {result.parameters} parameters, not the suite's number."
-    gflop, saving = spec.gflop_per_sample(result.case), WINOGRAD
-    if result.case.sequence_length:
-        if row.memory_gb and (spec.parameters or 0) * WEIGHT_BYTES > row.memory_gb * GIB:
+    gflop, saving = spec.gflop_per_sample(case), WINOGRAD
+    if case.sequence_length:
+        weight_bytes = QUANTISED_WEIGHT_BYTES if case.training == "qlora" else WEIGHT_BYTES
+        if row.memory_gb and (spec.parameters or 0) * weight_bytes > row.memory_gb * GIB:
             return f"The weights of its {spec.id} alone are larger than its {row.memory_gb} GB."
-        gflop = spec.gflop_per_sample(replace(result.case, checkpointing=False))
+        gflop = spec.gflop_per_sample(replace(case, checkpointing=False))
         saving = CAUSAL_MASK
     if (gflops := row.speed * gflop) > saving * _ceiling(report, result, chip):
         return f"Its {spec.id} at {gflops:,.0f} GFLOP/s is more than this hardware can do."

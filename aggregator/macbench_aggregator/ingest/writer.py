@@ -9,7 +9,7 @@ from macbench_aggregator.ingest.arrival import Arrival
 from macbench_aggregator.ingest.intake import Stored, store_batch
 from macbench_aggregator.store.database import Store, Unavailable
 
-# A few seconds of work. Beyond it a sender does better to come back.
+# A few seconds of work. Beyond it a contributor does better to come back.
 MAX_WAITING = 1000
 MAX_WAITING_BYTES = 32 * 2**20
 MAX_BATCH = 250
@@ -30,7 +30,7 @@ class Writer:
         if len(sizes) >= MAX_WAITING or sum(sizes) >= MAX_WAITING_BYTES:
             raise Unavailable("The server is busy. Try again shortly.")
         future: Future[Stored] = Future()
-        # A sender who hangs up must not cancel what the writer is about to answer.
+        # A contributor who hangs up must not cancel what the writer is about to answer.
         future.set_running_or_notify_cancel()
         self.waiting.append((arrival, future))
         self._thread.submit(self._commit)

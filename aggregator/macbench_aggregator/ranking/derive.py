@@ -1,15 +1,12 @@
 """The rows that the store derives from a report. Every figure is recomputed from raw timings."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import get_args
 
-import macbench_shared
 from macbench_aggregator.ranking.series import SCORE as SCORE
 from macbench_aggregator.ranking.series import UNRANKED as UNRANKED
 from macbench_aggregator.ranking.series import Series as Series
@@ -21,15 +18,9 @@ from macbench_shared.analysis.hardware import Hardware, hardware_of
 from macbench_shared.analysis.score import Score, scores
 from macbench_shared.catalogue.settings import Precision
 from macbench_shared.catalogue.target import Target
-from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract import groups
 from macbench_shared.contract.machine import software_facts
-from macbench_shared.contract.report import Report, Result
-
-# Changes with the code of the server or of what it shares, so nobody has to remember it.
-_PACKAGES = (Path(__file__).parents[1], Path(macbench_shared.__file__).parent)
-_SOURCES = [file for package in _PACKAGES for file in sorted(package.rglob("*.py"))]
-VERSION = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).hexdigest()
+from macbench_shared.contract.report import Report
 
 PRECISIONS = ("float32", "tf32", *get_args(Precision)[1:])
 
@@ -39,6 +30,8 @@ class ResultRow:
     machine: int
     series: int
     workload: str
+    # By the machine's own clock.
+    started_at: datetime
     memory_gb: int | None
     # ok, the kind of failure, or not_counted with the reason in `excluded`.
     status: str
@@ -51,7 +44,7 @@ class ResultRow:
     timings: int | None
     peak_memory_bytes: int | None
     gpu_index: int | None
-    # Among the report's results. None for a score.
+    # Its index among the report's results. None for a score.
     place: int | None
     # Why this result is held, although its report may not be.
     held: str | None
@@ -60,10 +53,14 @@ class ResultRow:
     detail: str | None
     flags: list[str] | None
     gpu_speedup: float | None = None
-    # Set when it is stored.
+    # The rest is set when it is stored.
     report: int = 0
+    # The same for all machines that share a vote.
+    voter_id: int = 0
     sender: int = 0
     visible: bool = False
+    # Whether it helps to say what is normal in its series. Outliers do too, although they are held.
+    sets_norm: bool = False
 
 
 @dataclass
@@ -94,7 +91,7 @@ class Derived:
 
 
 def derive(report: Report, held: Mapping[int, str] | None = None) -> Derived:
-    """`held` says why single results are held, by their places in the report."""
+    """`held` says why single results are held, by their indexes in the report."""
     cases = [result.case for result in report.results]
     devices = {case.gpu_index: report.gpu_of(case) for case in cases}
     hardware = {index: hardware_of(report.machine, gpu) for index, gpu in devices.items()}
@@ -120,13 +117,14 @@ def _of_result(
     case, settings, ok = result.case, result.settings, result.status == "ok"
     gpu = report.gpu_of(case)
     series = of_result(ComparisonKey.of(report, result), hardware, gpu.target if gpu else Target())
-    flag = exclusion(report.machine, _as_current_version(result, series)) if ok else None
+    flag = exclusion(report.machine, result) if ok else None
     flags = result_flags(report.machine, result) if report.group else []
     precision = "tf32" if settings.tf32 and settings.precision == "float32" else settings.precision
     return series, ResultRow(
         machine=digest(report.public_key),
         series=series.series,
         workload=series.workload,
+        started_at=_in_utc(report.started_at),
         memory_gb=hardware.memory_gb,
         status="not_counted" if flag else result.status,
         excluded=flag.text if flag else None,
@@ -143,15 +141,6 @@ def _of_result(
         detail=result.detail if report.group else None,
         flags=[flag.text for flag in flags if not flag.excludes] or None,
     )
-
-
-def _as_current_version(result: Result, series: Series) -> Result:
-    """A result of an earlier version of its workload keeps its figure, in a series of its own."""
-    workload = WORKLOADS.get(series.workload)
-    if workload is None or workload.version == result.case.workload_version:
-        return result
-    case = replace(result.case, workload_version=workload.version)
-    return result.model_copy(update={"case": case})
 
 
 def _of_score(
@@ -183,7 +172,11 @@ def _claim(report: Report) -> Claim | None:
     if not (group := report.group):
         return None
     key = group.public_key if groups.is_proven(group, report.public_key) else None
-    started_at = report.started_at.astimezone(UTC).replace(tzinfo=None)
+    started_at = _in_utc(report.started_at)
     software = json.dumps(software_facts(report.system, report.software))
     gpus = [gpu.name for gpu in report.machine.gpus]
     return Claim(group.name, key, report.label, started_at, software, report.kind, gpus)
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None)

@@ -9,15 +9,14 @@ from typing import Any, TypeVar
 import cachetools
 
 from macbench_aggregator.ranking import fits
-from macbench_aggregator.ranking.derive import PRECISIONS, UNRANKED, Series, derive
+from macbench_aggregator.ranking.derive import PRECISIONS, derive
+from macbench_aggregator.ranking.series import UNRANKED, Series
 from macbench_aggregator.store.database import Cursor, Store, rows_of
 from macbench_shared.contract.report import Report
 
 MAX_CACHED, CACHED_SECONDS = 128, 60
 # Medians are worked out in memory, so more at once could leave the writer none.
 MEDIANS_AT_ONCE = 2
-# A series with this many contributors knows what is normal for its hardware.
-WELL_FILLED = 10
 # This many contributors are believed about a failure, a wattage or a peak, if the rest are silent.
 WITNESSES = 3
 
@@ -25,15 +24,15 @@ Value = TypeVar("Value")
 
 _MEDIANS = f"""
 WITH machines AS (
-    SELECT series, sender, median(speed) AS speed, avg(watts) AS watts,
+    SELECT series, voter_id, median(speed) AS speed, avg(watts) AS watts,
         avg(gpu_speedup) AS speedup, avg(peak_memory_bytes) AS peak, max(memory_gb) AS memory_gb,
         bit_or(precisions) AS precisions
-    FROM results WHERE {{scope}} AND status = 'ok' GROUP BY series, sender, machine
+    FROM results WHERE {{scope}} AND status = 'ok' GROUP BY series, voter_id, machine
 ), contributors AS (
     SELECT series, count(*) AS machines, median(speed) AS speed, avg(watts) AS watts,
         avg(speedup) AS speedup, avg(peak) AS peak, max(memory_gb) AS memory_gb,
         bit_or(precisions) AS precisions
-    FROM machines GROUP BY series, sender
+    FROM machines GROUP BY series, voter_id
 )
 SELECT series, histogram(coalesce(memory_gb, 0)), bit_or(precisions),
     quantile_cont(speed, [0.25, 0.5, 0.75]), sum(machines), round(stddev_samp(ln(speed)), 9),
@@ -48,27 +47,19 @@ failed AS (FROM results WHERE {scope} AND status NOT IN ('ok', 'interrupted')),
 contributors AS (
     SELECT series, status, excluded, memory_gb, count(DISTINCT machine) AS machines
     FROM failed ANTI JOIN ran USING (series, machine, memory_gb)
-    GROUP BY series, sender, status, excluded, memory_gb
-    -- One failure from each sender. The order does not depend on that of arrival.
+    GROUP BY series, voter_id, status, excluded, memory_gb
+    -- One failure from each contributor. The order does not depend on that of arrival.
     QUALIFY row_number() OVER (
-        PARTITION BY series, sender
+        PARTITION BY series, voter_id
         ORDER BY status = 'not_counted', machines DESC, memory_gb DESC, status, excluded
     ) = 1
 )
 SELECT series, status, excluded, memory_gb, sum(machines), count(*) FROM contributors
 GROUP BY 1, 2, 3, 4 ORDER BY status = 'not_counted', 6 DESC, status, excluded, memory_gb
 """
-_SOLE_SENDERS = """
-SELECT hardware, min(sender) FROM results JOIN series USING (series)
-WHERE visible AND hardware IN ? GROUP BY hardware HAVING min(sender) = max(sender)
-"""
-_NORMS = f"""
-WITH contributors AS (
-    SELECT series, avg(speed) AS speed FROM results WHERE visible AND status = 'ok' AND series IN ?
-    GROUP BY series, sender
-)
-SELECT series, quantile_cont(speed, [0.25, 0.5, 0.75]) FROM contributors
-GROUP BY series HAVING count(*) >= {WELL_FILLED}
+_SOLE_CONTRIBUTORS = """
+SELECT hardware, min(voter_id) FROM results JOIN series USING (series)
+WHERE visible AND hardware IN ? GROUP BY hardware HAVING min(voter_id) = max(voter_id)
 """
 
 
@@ -83,7 +74,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class Figures:
-    """A sender is all the keys that first came from one address, and has one vote."""
+    """A contributor is all the keys that first came from one address, and has one vote."""
 
     series: Series
     failures: list[Failure]
@@ -99,7 +90,7 @@ class Figures:
     watts: float | None = None
     gpu_speedup: float | None = None
     peak_memory_bytes: int | None = None
-    # Set when only one sender has ever reported this hardware, in any series.
+    # Set when only one contributor has ever reported this hardware, in any series.
     sole_contributor: int | None = None
 
     @property
@@ -110,7 +101,7 @@ class Figures:
 
     @property
     def established(self) -> bool:
-        """Whether there is more than one sender's word that this hardware exists."""
+        """Whether there is more than one contributor's word that this hardware exists."""
         return self.series.known or self.sole_contributor is None
 
 
@@ -124,11 +115,6 @@ def compute(
         return []
     scope = f"visible AND series IN (SELECT series {series}) AND ($3 IS NULL OR memory_gb = $3)"
     return _figures(db, found, scope, workload, list(hardware), memory_gb)
-
-
-def norms(db: Cursor, series: Iterable[int]) -> dict[int, tuple[float, float, float]]:
-    """The three quartiles of the speed in each of these series that is well filled."""
-    return dict(rows_of(db, _NORMS, list(series)))
 
 
 class Medians:
@@ -197,7 +183,7 @@ def _figures(db: Cursor, series: Iterable[Series], scope: str, *values: object) 
         elif each.series in failures:
             found.append(Figures(each, failures[each.series]))
     lone = list({figures.series.hardware for figures in found if figures.contributors < 2})
-    sole = dict(rows_of(db, _SOLE_SENDERS, lone)) if lone else {}
+    sole = dict(rows_of(db, _SOLE_CONTRIBUTORS, lone)) if lone else {}
     return [
         replace(figures, sole_contributor=sole.get(figures.series.hardware)) for figures in found
     ]

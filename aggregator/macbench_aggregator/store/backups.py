@@ -42,7 +42,14 @@ def write(store: Store, folder: Path) -> int:
         for table in _tables(db):
             # Small row groups for the envelopes, which are held in memory a group at a time.
             options = "FORMAT parquet" + (", ROW_GROUP_SIZE 2048" if table == "reports" else "")
-            rows[table] = one(db, f"COPY {table} TO ? ({options})", f"{draft}/{table}.parquet")
+            file = f"{draft}/{table}.parquet"
+            try:
+                rows[table] = one(db, f"COPY {table} TO ? ({options})", file)
+            except duckdb.IOException as error:
+                raise UserError(
+                    f"Cannot write {folder} ({str(error).splitlines()[0]}). "
+                    "If its disk is full, name a folder on another."
+                ) from error
         manifest = {"schema": database.version_of(db), "made_at": now().isoformat(), "rows": rows}
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
     return int(rows["reports"])

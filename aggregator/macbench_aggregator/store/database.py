@@ -103,16 +103,19 @@ class Store:
         path: Path,
         memory_mb: int = DEFAULT_MEMORY_MB,
         free_floor_mb: int = DEFAULT_FREE_FLOOR_MB,
+        read_only: bool = False,
     ) -> None:
+        """With `read_only` the file is not migrated, so opening it needs no room on the disk."""
         self.path, self._memory_mb, self._free_floor_mb = path, memory_mb, free_floor_mb
         self._write_lock, self._open_lock = threading.Lock(), threading.Lock()
         # Counts commits, so that a cache can tell when its answers are out of date.
         self.generation = 0
         try:
             self._refuse_newer()
-            self._db: Cursor | None = connect(path, memory_mb)
-            migrate(self._db.begin())
-            self._db.commit()
+            self._db: Cursor | None = connect(path, memory_mb, read_only)
+            if not read_only:
+                migrate(self._db.begin())
+                self._db.commit()
         except duckdb.Error as error:
             raise UserError(
                 f"Cannot open {path}: {str(error).splitlines()[0]} If it is from a newer macbench, "
@@ -141,7 +144,10 @@ class Store:
         """One transaction, on disk when the block ends."""
         with self._write_lock:
             if shutil.disk_usage(self.path.parent).free < self._free_floor_mb * 2**20:
-                raise Unavailable("The server's disk is nearly full. Try later.")
+                raise Unavailable(
+                    f"The server's disk is nearly full: it needs {self._free_floor_mb} MB free. "
+                    "Try again when its operator has made room."
+                )
             try:
                 with self.reading() as db:
                     yield db

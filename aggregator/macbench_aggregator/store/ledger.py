@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from macbench_aggregator.store.database import Cursor, insert, one, rows_of
 from macbench_aggregator.store.tables import to_table
@@ -13,9 +14,11 @@ class Decision:
     # Given when it is recorded.
     number: int
     decided_at: datetime
+    # approve, hide, unhide or withdraw, with a report's id; ban, unban or separate, with a public
+    # key; or retire, with a group's name and a public key.
     action: str
     subject: str
-    reason: str | None
+    reason: str | None = None
 
 
 def fact(db: Cursor, name: str) -> str | None:
@@ -33,15 +36,17 @@ def reset_derived(db: Cursor, tables: Mapping[str, type]) -> None:
     for name, kind in tables.items():
         db.execute(f"DROP TABLE IF EXISTS {name}")
         db.from_arrow(to_table(kind, [])).create(name)
+    db.execute("DELETE FROM outliers")
+    db.execute("DELETE FROM copies")
     db.execute(
         "CREATE OR REPLACE VIEW members AS SELECT claims.* FROM claims "
         "JOIN groups ON name = group_name AND public_key = group_key"
     )
 
 
-def forget_derived(db: Cursor, number: int) -> None:
+def forget_derived(db: Cursor, numbers: Sequence[int]) -> None:
     for table in ("results", "claims"):
-        db.execute(f"DELETE FROM {table} WHERE report = ?", [number])
+        db.execute(f"DELETE FROM {table} WHERE report IN ?", [numbers])
 
 
 def hold_results(db: Cursor, report_id: str, reasons: Mapping[int, str]) -> None:
@@ -49,8 +54,13 @@ def hold_results(db: Cursor, report_id: str, reasons: Mapping[int, str]) -> None
     db.execute(query, [report_id, list(reasons), list(reasons.values())])
 
 
-def share_vote(db: Cursor, machine: int, sender: int) -> None:
-    db.execute("INSERT INTO senders VALUES (?, ?)", [machine, sender])
+def mark_reviewed_elsewhere(db: Cursor, ids: Sequence[str]) -> None:
+    if ids:
+        db.execute("INSERT INTO reviewed_elsewhere SELECT unnest(?)", [ids])
+
+
+def share_vote(db: Cursor, machine: int, voter_id: int) -> None:
+    db.execute("INSERT INTO senders VALUES (?, ?)", [machine, voter_id])
 
 
 def reserve_group(db: Cursor, name: str, key: str) -> None:
@@ -81,17 +91,26 @@ def decisions(db: Cursor) -> list[Decision]:
     return [Decision(*row) for row in rows_of(db, "FROM decisions ORDER BY number")]
 
 
-def record(db: Cursor, made: Sequence[Decision]) -> None:
-    """Add to the log, and bring the reports, their rows and the groups into line with it."""
+def log(db: Cursor, made: Sequence[Decision]) -> None:
     first = one(db, "SELECT coalesce(max(number), 0) + 1 FROM decisions")
     insert(db, "decisions", Decision, [replace(d, number=n) for n, d in enumerate(made, first)])
-    withdrawn = [decision.subject for decision in made if decision.action == "withdraw"]
-    for (number,) in rows_of(db, "DELETE FROM reports WHERE id IN ? RETURNING number", withdrawn):
-        forget_derived(db, number)
-    db.execute("DELETE FROM holds WHERE id IN ?", [withdrawn])
+
+
+def delete_reports(db: Cursor, ids: Sequence[str]) -> None:
+    """Their derived rows remain, until `review.derive_again` is given their numbers."""
+    for table in ("reports", "holds", "reviewed_elsewhere"):
+        db.execute(f"DELETE FROM {table} WHERE id IN ?", [ids])
     db.execute("DELETE FROM senders WHERE machine NOT IN (SELECT machine FROM reports)")
-    db.execute(
-        "UPDATE results SET visible = NOT visible FROM report_states "
-        "WHERE report = number AND visible != (state = 'accepted' AND held IS NULL)"
-    )
-    settle_groups(db)
+
+
+def separate_votes(db: Cursor, keys: Sequence[str]) -> None:
+    machines = "SELECT machine FROM reports WHERE public_key IN ?"
+    db.execute(f"DELETE FROM senders WHERE machine IN ({machines})", [keys])
+
+
+def replace_rows(
+    db: Cursor, table: str, kind: type, column: str, values: Sequence[int], rows: Sequence[Any]
+) -> None:
+    """In a derived table, put `rows` in place of those whose `column` has one of the values."""
+    db.execute(f"DELETE FROM {table} WHERE {column} IN ?", [values])
+    insert(db, table, kind, rows)

@@ -55,7 +55,7 @@ else:
 
 def ranks_best_batch(workload: str | None) -> bool:
     """Whether a hardware's row for this workload is that of its fastest batch."""
-    return workload in WORKLOADS and WORKLOADS[workload].unit == "tokens/s"
+    return workload in WORKLOADS and WORKLOADS[workload].ranks_best_batch
 
 
 class Filters(_ParameterFilters):

@@ -189,9 +189,8 @@ def _in_rank_order(found: list[Figures]) -> list[Figures]:
 
 
 def _quantisation(series: Series) -> str | None:
-    if series.parameters.training != "qlora":
-        return None
-    return {"torch": "NF4", "mlx": "4-bit affine"}.get(series.backend)
+    workload = WORKLOADS.get(series.workload)
+    return workload.quantisation(series.backend, series.parameters) if workload else None
 
 
 def _standing(figures: Figures, rank: int, board: str, unranked: str | None) -> Standing:

@@ -10,7 +10,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from macbench_aggregator.ingest import moderation, upkeep, writer
-from macbench_aggregator.ingest.admission import Admission, Refusal, Sender
+from macbench_aggregator.ingest.admission import Admission, Contributor, Refusal
 from macbench_aggregator.ingest.arrival import prepare
 from macbench_aggregator.store import ledger
 from macbench_aggregator.store.database import Unavailable
@@ -135,7 +135,9 @@ def test_a_mistaken_unban_or_withdrawal_changes_nothing(service):
 
 def test_a_waiting_labs_backlog_is_stored(service):
     for day in range(3):
-        service.send(*(envelope(n, day=day) for n in range(200)), sender=Sender("one address"))
+        service.send(
+            *(envelope(n, day=day) for n in range(200)), contributor=Contributor("one address")
+        )
     assert len(moderation.held(service.store)) == 3 * 195
 
 
@@ -186,8 +188,8 @@ def test_a_private_server_and_its_operator_need_their_secrets(tmp_path):
 def test_rates_give_429_with_a_time_to_wait():
     admission = Admission((), private=False, rate_limit=True)
     tries = (
-        (200, lambda n: admission.must_wait(Sender("a"), "key", False, True)),
-        (500, lambda n: admission.must_wait(Sender("a"), f"key {n}", True, False)),
+        (200, lambda n: admission.must_wait(Contributor("a"), "key", False, True)),
+        (500, lambda n: admission.must_wait(Contributor("a"), f"key {n}", True, False)),
         (2000, lambda n: admission.admit(f"2001:db8::{n:x}", None)),
     )
     for allowed, attempt in tries:
@@ -200,7 +202,7 @@ def test_rates_give_429_with_a_time_to_wait():
 
 def test_a_full_queue_refuses_and_what_it_took_is_stored(service, monkeypatch):
     monkeypatch.setattr(writer, "MAX_WAITING", 3)
-    arrivals = [prepare(envelope(number), Sender(unlimited=True)) for number in range(4)]
+    arrivals = [prepare(envelope(number), Contributor(unlimited=True)) for number in range(4)]
     with service.store.writing():
         for arrival in arrivals[:3]:
             service.writer.submit(arrival)

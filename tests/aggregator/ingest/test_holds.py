@@ -4,9 +4,9 @@ import contextlib
 
 import pytest
 
-from macbench_aggregator.cli.operations import _effect_lines
+from macbench_aggregator.cli.moderation import _effect_lines
 from macbench_aggregator.ingest import moderation, upkeep
-from macbench_aggregator.ingest.admission import Refusal, Sender
+from macbench_aggregator.ingest.admission import Contributor, Refusal
 from macbench_aggregator.service import Options
 from macbench_aggregator.store import backups
 from macbench_aggregator.views import results
@@ -67,8 +67,10 @@ def test_a_held_cpu_result_gives_no_speedup_until_it_is_approved(service):
 
 
 def test_a_waiting_report_with_an_implausible_result_is_not_merely_waiting(service):
-    service.send(*(envelope(n) for n in range(6)), sender=Sender("one address"))
-    service.send(envelope("odd", [result(), result(1e7, "vgg16")]), sender=Sender("one address"))
+    service.send(*(envelope(n) for n in range(6)), contributor=Contributor("one address"))
+    service.send(
+        envelope("odd", [result(), result(1e7, "vgg16")]), contributor=Contributor("one address")
+    )
     found = [
         (row.waiting, "vgg16" in row.hold, row.results) for row in moderation.held(service.store)
     ]

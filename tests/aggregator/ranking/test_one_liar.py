@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from macbench_aggregator.ingest import upkeep
-from macbench_aggregator.ingest.admission import Sender
+from macbench_aggregator.ingest.admission import Contributor
 from macbench_aggregator.ranking.fits import _vote
 from macbench_aggregator.service import Options
 from macbench_shared.contract.envelope import open_report
 from tests.conftest import Inside
 from tests.synthetic import envelope, mac, result, workstation
 
-LIAR = Sender("one address")
+LIAR = Contributor("one address")
 SMALL = mac("Apple M1", 8, 8)
 
 
@@ -34,9 +34,9 @@ def batch(size, status="ok"):
 
 def test_five_keys_from_one_address_have_one_vote_and_get_no_newcomer_held(service):
     service.send(*(envelope(n, [result(1000 + n)]) for n in range(4)))
-    service.send(*(envelope(f"liar {n}", [result(9000)]) for n in range(5)), sender=LIAR)
+    service.send(*(envelope(f"liar {n}", [result(9000)]) for n in range(5)), contributor=LIAR)
     figures = only(service)
-    assert (figures.machines, figures.senders, figures.median) == (9, 5, pytest.approx(1002))
+    assert (figures.machines, figures.contributors, figures.median) == (9, 5, pytest.approx(1002))
     assert [service.send(envelope(n, [result(1000)])).held for n in range(4, 14)] == [None] * 10
     before = only(service)
     upkeep.rebuild(service.store)
@@ -44,16 +44,16 @@ def test_five_keys_from_one_address_have_one_vote_and_get_no_newcomer_held(servi
 
 
 def test_a_token_gives_each_of_a_labs_machines_its_vote(service):
-    service.send(*(envelope(n) for n in range(8)), sender=Sender("a lab", has_token=True))
-    assert only(service).senders == 8
+    service.send(*(envelope(n) for n in range(8)), contributor=Contributor("a lab", has_token=True))
+    assert only(service).contributors == 8
 
 
 def test_after_a_restart_a_known_key_tells_whose_address_it_is():
     with contextlib.closing(Inside(Options())) as service:
-        service.send(envelope("a"), envelope("b"), sender=LIAR)
+        service.send(envelope("a"), envelope("b"), contributor=LIAR)
     with contextlib.closing(Inside(Options())) as service:
-        service.send(envelope("b", day=1), envelope("c"), sender=LIAR)
-        assert (only(service).machines, only(service).senders) == (3, 1)
+        service.send(envelope("b", day=1), envelope("c"), contributor=LIAR)
+        assert (only(service).machines, only(service).contributors) == (3, 1)
 
 
 def test_liars_who_outvote_the_honest_still_get_none_held(service):
@@ -62,12 +62,12 @@ def test_liars_who_outvote_the_honest_still_get_none_held(service):
     assert service.send(envelope("newcomer", [result(1000)])).held is None
 
 
-def test_hardware_is_established_by_the_catalogue_or_by_a_second_sender(service):
+def test_hardware_is_established_by_the_catalogue_or_by_a_second_contributor(service):
     def established():
         return {f.series.chip: f.established for f in service.medians.of("cifar10-cnn")}
 
     invented, new = workstation("Buy cheap GPUs"), mac("Apple M19")
-    service.send(*(envelope(n, machine=invented) for n in range(5)), sender=LIAR)
+    service.send(*(envelope(n, machine=invented) for n in range(5)), contributor=LIAR)
     service.send(envelope("first owner", machine=new), envelope("known"))
     assert established() == {"Buy cheap GPUs": False, "Apple M19": False, "Apple M3 Max": True}
     service.send(envelope("second owner", [batch(16)], new))
@@ -75,12 +75,12 @@ def test_hardware_is_established_by_the_catalogue_or_by_a_second_sender(service)
 
 
 @pytest.mark.parametrize("failed_at", [64, None])
-def test_one_sender_does_not_rewrite_what_fits(service, failed_at):
+def test_one_contributor_does_not_rewrite_what_fits(service, failed_at):
     failure = [batch(failed_at, "out_of_memory")] if failed_at else []
     service.send(*(envelope(n, [batch(16), *failure], SMALL) for n in range(3)))
     service.send(envelope("bold", [batch(65536)], SMALL))
-    service.send(envelope("timid", [batch(1, "out_of_memory")], SMALL), sender=LIAR)
-    service.send(envelope("timid too", [batch(17, "out_of_memory")], SMALL), sender=LIAR)
+    service.send(envelope("timid", [batch(1, "out_of_memory")], SMALL), contributor=LIAR)
+    service.send(envelope("timid too", [batch(17, "out_of_memory")], SMALL), contributor=LIAR)
     assert [fit[:2] for fit in fits(service)] == [(8, 16)]
     if failed_at:
         assert fits(service) == [(8, 16, failed_at)]
@@ -93,7 +93,7 @@ def test_a_first_owners_sweep_says_what_fits_in_its_latest_memory(service):
 
 
 @given(st.lists(st.tuples(st.integers(1, 50), st.integers(1, 50)), min_size=2), st.integers(1, 999))
-def test_one_more_sender_cannot_take_what_fits_beyond_every_other(honest, claim):
+def test_one_more_contributor_cannot_take_what_fits_beyond_every_other(honest, claim):
     largest = [ran for ran, _ in honest]
     failed = sorted(ran + more for ran, more in honest)
     fitting, failing = _vote(sorted([*largest, claim]), failed, quorum=2)
@@ -105,7 +105,9 @@ def test_a_failure_that_most_machines_contradict_is_left_out(service):
     service.send(*(envelope(n, machine=mac("Apple M1", 8, 16)) for n in range(4)))
     for n in range(30):
         failure = result(status="out_of_memory" if n % 2 else "incorrect")
-        service.send(envelope(f"liar {n % 3}", [failure], mac("Apple M1", 8, 16 + n)), sender=LIAR)
+        service.send(
+            envelope(f"liar {n % 3}", [failure], mac("Apple M1", 8, 16 + n)), contributor=LIAR
+        )
     assert only(service).failures == []
     service.send(envelope("small", [result(status="out_of_memory")], SMALL))
     service.send(

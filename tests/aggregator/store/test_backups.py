@@ -15,8 +15,8 @@ from tests.conftest import Inside
 from tests.synthetic import envelope, payload
 
 
-def key_of(sender):
-    return payload(sender)["public_key"]
+def key_of(contributor):
+    return payload(contributor)["public_key"]
 
 
 def members(service):

@@ -174,16 +174,16 @@ def test_language_results_are_in_tokens_and_rank_only_with_their_like(service):
         assert round(row.speed) == speed
 
 
-def invention(sender, names, speed):
+def invention(contributor, names, speed):
     """One report with many GPUs."""
     gpus = [{"name": name, "vendor": "other"} for name in names]
     results = [result(speed) for _ in names]
     for index, each in enumerate(results):
         each["case"]["gpu_index"] = index
-    return envelope(sender, results, workstation() | {"gpus": gpus})
+    return envelope(contributor, results, workstation() | {"gpus": gpus})
 
 
-def test_one_senders_inventions_displace_nothing_and_hide_no_honest_new_chip(service):
+def test_one_contributors_inventions_displace_nothing_and_hide_no_honest_new_chip(service):
     service.send(envelope("mac"), envelope("card", [result(5000)], workstation()))
     service.send(invention("liar", [f"Buy GPUs {number}" for number in range(51)], 200_000))
     service.send(envelope("first", [result(2000)], mac("Apple M9", 20)))
@@ -197,7 +197,7 @@ def test_one_senders_inventions_displace_nothing_and_hide_no_honest_new_chip(ser
     assert board(service, workload="cifar10-cnn")[1].generation == "M9"
 
 
-def test_one_sender_changes_neither_what_fits_nor_the_note(service):
+def test_one_contributor_changes_neither_what_fits_nor_the_note(service):
     failed = [result(status="out_of_memory")]
     service.send(*(envelope(n, failed, mac("Apple M1", 8, 8)) for n in range(4)))
     service.send(envelope("fast", machine=mac("Apple M1", 8, 8)))
