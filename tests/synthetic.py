@@ -8,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 from nacl.signing import SigningKey
 
 from macbench_shared.analysis.flags import LEFT_METAL
-from macbench_shared.catalogue.case import PARAMETERS, Parameters
+from macbench_shared.catalogue.case import PARAMETERS, Case, Parameters
 from macbench_shared.catalogue.hardware import APPLE_CHIPS
+from macbench_shared.catalogue.settings import Settings
 from macbench_shared.catalogue.target import Target
 from macbench_shared.catalogue.workloads import CLASSIC, LANGUAGE, WORKLOADS
 from macbench_shared.contract import groups
@@ -85,8 +86,7 @@ def result(speed=1000.0, workload="cifar10-cnn", device="gpu", status="ok", case
     if device == "gpu" and workload in LEFT_METAL:
         trials = [each | {"cpu_operations": []} for each in trials]
     made = {"case": case, "status": status, "parameters": spec.parameters, "trials": trials}
-    settings = {"onednn": device == "cpu", "precision": case.get("precision") or "float32"}
-    return made | {"settings": settings}
+    return made | {"settings": Case(**case).standard_settings.changes_from(Settings())}
 
 
 def suite(gflops, device="gpu", **options):

@@ -16,38 +16,33 @@ import psutil
 import pytest
 from markdown_it import MarkdownIt
 
-from macbench_aggregator import cli, pages
-from macbench_aggregator.store import database
+from macbench_aggregator import pages
+from macbench_aggregator.store import backups, database, ledger
 from macbench_shared import paths
 from macbench_shared.errors import UserError
+from tests import programs
 from tests.aggregator.views.test_standings import board
-from tests.programs import Server, operate, printed, wait_for
+from tests.in_process import operate
+from tests.programs import Server, printed, wait_for
 from tests.synthetic import crowd, envelope, payload, result, workstation
 
 HOSTILE = ["=1+1", "<script>alert(1)</script>", "![x](http://127.0.0.1:9/x.png) | b"]
 
 
 @pytest.fixture
-def command(server, monkeypatch, capsys):
-    """Runs a command against the server without a process of its own, and gives what it printed."""
-
-    def run(*arguments):
-        with monkeypatch.context() as patch:
-            patch.setenv("MACBENCH_HOME", str(server.home))
-            cli.app(list(map(str, arguments)), standalone_mode=False)
-        return capsys.readouterr().out
-
-    return run
+def command(app):
+    """Runs a command, and gives what it printed."""
+    return lambda *arguments: app.operate(*arguments).stdout
 
 
-def test_the_api_answers_with_the_stated_codes(server):
+def test_the_api_answers_with_the_stated_codes(app):
     report = envelope()
-    first, again = server.upload(report), server.upload(report)
+    first, again = app.upload(report), app.upload(report)
     assert (first.status_code, again.status_code) == (201, 200)
-    assert first.json()["url"] == f"{server.url}/report?id={again.json()['id']}"
-    assert server.http.get(f"/api/v1/reports/{first.json()['id']}").content == report
-    assert server.upload(envelope(schema_version=99)).json()["code"] == "macbench.server_too_old"
-    assert server.upload(bytes(7 * 2**20)).status_code == 413
+    assert first.json()["url"] == f"{app.url}/report?id={again.json()['id']}"
+    assert app.http.get(f"/api/v1/reports/{first.json()['id']}").content == report
+    assert app.upload(envelope(schema_version=99)).json()["code"] == "macbench.server_too_old"
+    assert app.upload(bytes(7 * 2**20)).status_code == 413
     for route, status, cause in (
         ("reports/nothing", 404, "no report"),
         ("leaderboard?workload=nope", 422, "unknown workload"),
@@ -56,34 +51,39 @@ def test_the_api_answers_with_the_stated_codes(server):
         ("compare?hardware=a", 422, "at least 2"),
         ("value?price=a", 400, "price"),
         ("fleet/x'--", 404, "no group"),
-        ("nothing", 404, "no such route"),
     ):
-        answer = server.http.get(f"/api/v1/{route}")
+        answer = app.http.get(f"/api/v1/{route}")
         assert (answer.status_code, cause in answer.json()["detail"]) == (status, True), route
-    assert server.get("leaderboard", vendor="' OR 1=1 --") == []
-    assert "://" not in server.http.get("/api/docs").text
+    assert app.get("leaderboard", vendor="' OR 1=1 --") == []
+    assert "://" not in app.http.get("/api/docs").text
     measured = [result(), result(1e7, "vgg16")]
-    answer = server.upload(envelope("partly", measured)).json()
+    answer = app.upload(envelope("partly", measured)).json()
     assert [held["index"] for held in answer["held_results"]] == [1]
     assert answer["held"].startswith(answer["held_results"][0]["reason"])
-    page = server.get("results", workload="cifar10-cnn", offset=1, limit=5)
+    page = app.get("results", workload="cifar10-cnn", offset=1, limit=5)
     assert [row["report_id"] for row in page] == [answer["id"]]
 
 
-def test_a_busy_port_and_a_second_server_are_named(server):
+def test_commands_go_through_a_running_server_and_a_second_one_is_refused(server, tmp_path):
+    server.upload(envelope())
+    assert "Saved 1 reports" in operate("backup", tmp_path / "backup", home=server.home).stdout
+    board_url = ("--server", server.url)
+    assert operate("top", *board_url).stdout == operate("top", home=server.home).stdout
+    assert "device=cpu" in operate("top", *board_url, "--device", "cpu").stdout
+    assert "no such route" in server.http.get("/api/v1/nothing").json()["detail"]
     port = server.url.rpartition(":")[2]
-    assert "already in use" in operate("serve", "--port", port, code=1).stderr
+    assert "already in use" in programs.operate("serve", "--port", port, code=1).stderr
     assert server.url in server.operate("serve", "--port", 0, code=1).stderr
 
 
-def test_users_text_stays_text_in_every_export(server, command, tmp_path):
-    server.upload_all(envelope(name, machine=workstation(name)) for name in HOSTILE)
+def test_users_text_stays_text_in_every_export(app, command, tmp_path):
+    app.upload_all(envelope(name, machine=workstation(name)) for name in HOSTILE)
     names = {f"{name} (24 GB, desktop)" for name in HOSTILE}
 
     def exported(format):
         command("export", "--format", format, "--output", tmp_path / format)
         content = (tmp_path / format).read_bytes()
-        assert content == server.http.get(f"/api/v1/export.{format}").content
+        assert content == app.http.get(f"/api/v1/export.{format}").content
         return content
 
     assert {row["hardware"] for row in json.loads(exported("json"))} == names
@@ -100,41 +100,39 @@ def test_users_text_stays_text_in_every_export(server, command, tmp_path):
     assert not any(tag in page for tag in ("<script", "<img", "src=", "href="))
 
 
-def test_snapshot_backup_and_rebuild_each_give_the_same_standings(server, command, tmp_path):
-    server.upload_all(crowd(30))
-    approved, held = (server.upload(envelope(n, duration_seconds=0.1)).json()["id"] for n in "xy")
+def test_snapshot_backup_and_rebuild_each_give_the_same_standings(app, command, tmp_path):
+    app.upload_all(crowd(30))
+    approved, held = (app.upload(envelope(n, duration_seconds=0.1)).json()["id"] for n in "xy")
     assert "1 of 1 (0 before)" in command("approve", approved)
     assert held in command("held")
-    expected, snapshot, backup = server.get("leaderboard"), tmp_path / "snap", tmp_path / "it's [1]"
+    expected, snapshot, backup = app.get("leaderboard"), tmp_path / "snap", tmp_path / "it's [1]"
 
     command("snapshot", snapshot)
     assert json.loads((snapshot / "standings.json").read_text()) == expected
-    assert len(pd.read_parquet(snapshot / "results")) == len(server.get("results")) == 30 * 18 + 1
+    assert len(pd.read_parquet(snapshot / "results")) == len(app.get("results")) == 30 * 18 + 1
     for line in (snapshot / "SHA256SUMS").read_text().splitlines():
         assert hashlib.sha256((snapshot / line[66:]).read_bytes()).hexdigest() == line[:64]
-    assert "31 new" in operate("import", snapshot).stdout
-    assert printed(operate("top", "--json")) == expected
-    copied = printed(operate("export", "--results", "--format", "json"))
-    assert sorted(map(str, copied)) == sorted(map(str, server.get("results")))
+    other = {"home": tmp_path / "other"}
+    assert "31 new" in operate("import", snapshot, **other).stdout
+    assert printed(operate("top", "--json", **other)) == expected
+    copied = printed(operate("export", "--results", "--format", "json", **other))
+    assert sorted(map(str, copied)) == sorted(map(str, app.get("results")))
     next((snapshot / "reports").iterdir()).unlink()
-    with pytest.raises(UserError, match="missing, added or changed"):
-        command("import", snapshot)
+    assert "missing, added or changed" in app.operate("import", snapshot, code=1).stderr
 
-    command("backup", backup)
-    with pytest.raises(UserError, match="not an empty folder"):
-        command("backup", backup)
+    backups.write(app.service.store, backup)
+    assert "not an empty folder" in operate("backup", backup, code=1, **other).stderr
 
-    server.upload(envelope("later"))
-    with pytest.raises(UserError, match="--force"):
-        command("restore", backup)
+    app.upload(envelope("later"))
+    assert "--force" in app.operate("restore", backup, code=1).stderr
     command("ban", payload("later")["public_key"])
     said = command("restore", backup, "--force")
     assert "Carried over from the data that it replaced: 1 ban." in said
     saved = said.split()[-1].rstrip(".")
     assert json.loads((Path(saved) / "backup.json").read_text())["rows"]["reports"] == 33
-    assert server.get("leaderboard") == expected
+    assert app.get("leaderboard") == expected
     assert "32 reports" in command("rebuild")
-    assert server.get("leaderboard") == expected
+    assert app.get("leaderboard") == expected
 
 
 def test_in_the_inbox_a_newer_report_waits_and_a_broken_one_is_set_aside(service):
@@ -142,6 +140,41 @@ def test_in_the_inbox_a_newer_report_waits_and_a_broken_one_is_set_aside(service
     paths.write_whole(paths.inbox() / "broken.json", b"{}")
     service.read_inbox()
     assert {file.name for file in paths.inbox().iterdir()} == {"newer.json", "broken.refused"}
+
+
+def test_a_private_report_is_stored_only_when_its_own_file_is_named(app):
+    own = result()
+    own["case"]["workload"] = "own-secret-model"
+    paths.write_whole(paths.inbox() / "own.json", envelope(results=[own]))
+    app.service.read_inbox()
+    (kept,) = paths.inbox().iterdir()
+    file = kept.rename(app.home / "own.json")
+    assert "name the file itself" in app.operate("import", app.home).stderr
+    assert app.get("results") == []
+    assert "1 new" in app.operate("import", file).stdout
+
+
+def test_a_report_is_named_by_its_id_the_start_of_it_or_its_link(app, command):
+    receipt = app.upload(envelope()).json()
+    whole = receipt["id"]
+    assert len(app.get(f"reports/{whole[:8]}/standing")) == 1
+    for typed in (whole[:8].upper(), receipt["url"] + "&device=gpu", f" {whole[:12]}…"):
+        assert f"{whole} is now hidden" in command("hide", typed)
+        assert f"{whole} is now not hidden" in command("unhide", typed)
+    assert "at least the first 8" in app.operate("hide", whole[:7], code=1).stderr
+    with app.service.store.writing() as db:
+        ledger.log(db, [ledger.Decision(0, database.now(), "withdraw", whole[:8] + "0" * 56)])
+    assert "Several" in app.operate("hide", whole[:8], code=1).stderr
+
+
+def test_no_command_prints_a_character_that_reverses_the_line(app, command):
+    name, crashed = "Studio\u202e 1", [result(), result(status="crashed", workload="vgg16")]
+    group = ("lab", "a long shared secret")
+    stored = app.upload(envelope("a", crashed, workstation(name), label=name, group=group)).json()
+    command("approve", stored["id"], "--reason", name)
+    for arguments in (["top"], ["top", "--json"], ["fleet", "lab"], ["log"]):
+        assert "Studio" in command(*arguments)
+        assert "\u202e" not in command(*arguments)
 
 
 def test_a_slow_read_holds_up_neither_other_readers_nor_the_writer(service):

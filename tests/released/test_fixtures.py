@@ -8,9 +8,10 @@ import pytest
 from macbench_agent.machine import platforms
 from macbench_agent.measure import journal
 from macbench_agent.measure.tuning import Choice
-from macbench_agent.reports import archive, identity, settings
+from macbench_agent.reports import archive, identity, outbox, settings
 from macbench_shared.contract.envelope import public_key_of
-from tests.programs import Server
+from tests.in_process import App, operate
+from tests.released.conftest import RELEASES
 
 GONE = {"hidden": 404, "banned": 404, "withdrawn": 410}
 
@@ -40,10 +41,10 @@ def test_a_home_folder_keeps_its_settings_key_outbox_tuning_and_unfinished_run(r
     assert (owner.server, owner.token) == ("https://bench.example.org", "the lab's upload token")
     assert public_key_of(identity.signing_key(platforms.current())) == real.report.public_key
     assert (owner.label, owner.membership(real.report.public_key)) == ("Bench 1", real.report.group)
-    assert (real.id, owner.server) in [(each.file.stem, each.server) for each in archive.waiting()]
+    assert (real.id, owner.server) in [(each.file.stem, each.server) for each in outbox.waiting()]
     unfinished = journal.read(platforms.current())
     assert unfinished.repeat == 3
-    assert archive.history(real.report.public_key)[0] == real
+    assert real in list(archive.newest_first(real.report.public_key))
     (remembered,) = (old_home / "tuning").iterdir()
     choice = Choice.model_validate_json(remembered.read_bytes())
     assert choice.settings == real.report.results[1].settings
@@ -85,20 +86,40 @@ def assert_same_standings(server, release):
     assert figures(server.get("leaderboard", framework="all")) == pytest.approx(released)
 
 
-@pytest.mark.server
 def test_a_database_keeps_its_reports_holds_decisions_group_and_prices(release, home):
     release.put_database_in(home)
-    with Server(home, "--no-rate-limit") as server:
+    with App(home, rate_limit=False) as server:
         assert_whole(server, release)
 
 
-def test_a_backup_restores_whole(server, release):
-    server.operate("restore", release.folder / "backup")
-    assert_whole(server, release)
+def test_a_backup_restores_whole(app, release):
+    app.operate("restore", release.folder / "backup")
+    assert_whole(app, release)
 
 
-def test_a_snapshot_rebuilds_its_standings(server, release):
+def test_a_database_is_backed_up_as_it_is_and_restores_whole(release, home, tmp_path):
+    release.put_database_in(home)
+    before = (home / "server/macbench.duckdb").read_bytes()
+    operate("backup", tmp_path / "backup")
+    assert (home / "server/macbench.duckdb").read_bytes() == before
+    with App(tmp_path / "other", rate_limit=False) as app:
+        app.operate("restore", tmp_path / "backup")
+        assert_whole(app, release)
+
+
+def test_results_of_earlier_methods_keep_their_figures_under_a_label(home):
+    RELEASES["f8ef6f6"].put_database_in(home)
+    with App(home) as app:
+        rows = [row for row in app.get("leaderboard", device="cpu") if row["status"] == "ok"]
+    (language,) = [row for row in rows if row["unit"] == "tokens/s"]
+    assert language["framework"].endswith("workload version 1")
+    assert language["tokens_per_second"] > 0
+    assert language["rank"] is None
+    assert {row["rank"] for row in rows if row["framework"].endswith("oneDNN off")} == {None}
+
+
+def test_a_snapshot_rebuilds_its_standings(app, release):
     count = len(list((release.folder / "snapshot/reports").iterdir()))
-    assert f"{count} new" in server.operate("import", release.folder / "snapshot").stdout
-    assert_same_standings(server, release)
-    assert len(server.get("fleet/lab")) == 2
+    assert f"{count} new" in app.operate("import", release.folder / "snapshot").stdout
+    assert_same_standings(app, release)
+    assert len(app.get("fleet/lab")) == 2

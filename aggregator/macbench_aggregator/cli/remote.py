@@ -14,8 +14,6 @@ from macbench_shared.errors import UserError
 if TYPE_CHECKING:
     import httpx2
 
-# A board that is not on this machine gets this long for each part of its answer.
-TIMEOUT_SECONDS = 60
 # A rebuild is asked this often how far it has come, and a line is printed for each tenth.
 POLL_SECONDS, PROGRESS_STEPS = 0.25, 10
 
@@ -89,14 +87,10 @@ class Remote:
 
 
 @contextlib.contextmanager
-def connect(server: str | None = None) -> Iterator[Remote]:
-    """To the board at this URL; or else, as the operator, to this machine's own."""
+def connect() -> Iterator[Remote]:
+    """To this machine's own board, as its operator, once its tables are ready."""
     from macbench_aggregator.owner import ownership
 
-    if server:
-        with _public_board(server) as remote:
-            yield remote
-        return
     with ownership() as address, as_operator(address) as remote:
         remote.wait_for_rebuild()
         # A full disk must not stop an export.
@@ -138,19 +132,3 @@ def _in_process() -> Iterator["httpx2.Client"]:
     with TestClient(api.create(service), "http://localhost") as client, contextlib.closing(service):
         service.start()
         yield client
-
-
-@contextlib.contextmanager
-def _public_board(server: str) -> Iterator[Remote]:
-    import httpx2
-
-    from macbench_shared.urls import check_url, without_password
-
-    url = check_url(server)
-    try:
-        with httpx2.Client(base_url=url, timeout=TIMEOUT_SECONDS, follow_redirects=True) as client:
-            yield Remote(client)
-    except httpx2.HTTPError as error:
-        raise UserError(
-            f"Cannot reach {without_password(url)} ({error}). Check the address and the network."
-        ) from error

@@ -28,15 +28,21 @@ def top(filters: dict[str, str], server: Server = None, as_json: terminal.Json =
 
     from macbench_aggregator.views.leaderboard import Standing
 
-    with connect(server) as remote:
-        answer = remote.get("leaderboard", **filters)
+    if server:
+        found, notice = _read_board(server, filters), ""
+    else:
+        with connect() as remote:
+            answer = remote.get("leaderboard", **filters)
+        found, notice = answer.json(), _notice(answer.headers)
     try:
-        rows = TypeAdapter(list[Standing]).validate_json(answer.content)
+        rows = TypeAdapter(list[Standing]).validate_python(found)
     except ValidationError as error:
         raise UserError("That address does not answer as a macbench board. Check it.") from error
-    notice = _notice(answer.headers) or (None if rows else "No results match the filters.")
+    if not (rows or notice):
+        given = ", ".join(f"{name}={value}" for name, value in filters.items())
+        notice = f"No results match the filters: {given}." if given else "There are no results yet."
     if as_json:
-        terminal.show_json(answer.json())
+        terminal.show_json(found)
     else:
         terminal.show(*_boards(rows))
     if notice:
@@ -54,18 +60,27 @@ def export(
     ] = None,
     published: Annotated[bool, flag("--published", "Others' figures instead.")] = False,
     results: Annotated[bool, flag("--results", "Every result instead.")] = False,
-    server: Server = None,
-) -> None:
+    ) -> None:
     """Write the standings."""
     if format == "parquet" and not output and sys.stdout.isatty():
         raise UserError("Parquet is not text. Add --output FILE.")
     route = "results" if results else "published" if published else "leaderboard"
     # A refusal comes before an existing file is overwritten.
-    with connect(server) as remote, remote.stream(route, format=format, **filters) as answer:
+    with connect() as remote, remote.stream(route, format=format, **filters) as answer:
         with output.open("wb") if output else contextlib.nullcontext(sys.stdout.buffer) as file:
             file.writelines(answer.iter_bytes())
         if notice := _notice(answer.headers):
             terminal.err.print(notice)
+
+
+def _read_board(server: str, filters: dict[str, str]) -> list[dict[str, Any]]:
+    from macbench_shared.boards import Board
+    from macbench_shared.urls import check_url
+
+    board = Board(check_url(server))
+    if board.manifest and filters.keys() - {"workload"}:
+        raise UserError(f"{board.name} is a static board, which has no filter but --workload.")
+    return board.rows("leaderboard", **filters)
 
 
 def _notice(headers: Mapping[str, str]) -> str:

@@ -6,19 +6,21 @@ import threading
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from structlog.testing import capture_logs
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from macbench_aggregator.ingest import moderation, upkeep, writer
 from macbench_aggregator.ingest.admission import Admission, Contributor, Refusal
 from macbench_aggregator.ingest.arrival import prepare
-from macbench_aggregator.store import ledger
+from macbench_aggregator.store import backups, ledger
 from macbench_aggregator.store.database import Unavailable
 from macbench_aggregator.views import fleet
 from macbench_aggregator.views.report import placings
 from macbench_shared.contract.envelope import InvalidEnvelope, open_report
 from macbench_shared.contract.withdrawal import Withdrawal
 from tests.aggregator.views.test_standings import board
+from tests.in_process import App
 from tests.mutation import mutated
 from tests.programs import Server
 from tests.synthetic import envelope, mac, payload, result, signed, suite, workstation
@@ -120,7 +122,7 @@ def test_another_card_in_the_same_machine_is_no_slowdown(service):
     for day, (card, speed) in enumerate(cards):
         results, group = [result([speed, speed + 1, speed + 2])], ("lab", "a synthetic secret")
         service.send(envelope("a", results, workstation(card), day=day, group=group))
-    assert [row.got_slower for row in fleet.of(service.medians, "lab")[0]] == [None]
+    assert "slower" not in [row.trouble for row in fleet.of(service.medians, "lab").attention]
 
 
 def test_a_mistaken_unban_or_withdrawal_changes_nothing(service):
@@ -141,48 +143,62 @@ def test_a_waiting_labs_backlog_is_stored(service):
     assert len(moderation.held(service.store)) == 3 * 195
 
 
-@pytest.mark.server
-def test_a_lab_of_200_is_stored_and_waits_unless_it_has_a_token(tmp_path):
-    with Server(tmp_path / "served", "--upload-token", "lab-token") as server:
-        answers = server.upload_all(envelope(number) for number in range(200))
+def test_a_lab_of_200_is_stored_and_waits_unless_it_has_a_token(home):
+    with App(home, peer="198.51.100.1", upload_tokens=("lab-token",)) as app:
+        answers = app.upload_all(envelope(number) for number in range(200))
         assert sum("operator's approval" in (answer["held"] or "") for answer in answers) == 195
         # Neither a second try nor a forged address gets round the allowance.
         waiting = next(number for number, answer in enumerate(answers) if answer["held"])
-        again = server.upload(envelope(waiting, day=1), **{"X-Forwarded-For": "192.0.2.1"})
+        again = app.upload(envelope(waiting, day=1), **{"X-Forwarded-For": "192.0.2.1"})
         assert (again.status_code, bool(again.json()["held"])) == (201, True)
-        assert (
-            server.upload(envelope("t"), **{"X-Macbench-Token": "lab-token"}).json()["held"] is None
-        )
-        assert server.get("leaderboard")[0]["machines"] == 6
-        server.operate("approve", "--waiting")
-        assert server.get("leaderboard")[0]["machines"] == 201
+        assert app.upload(envelope("t"), **{"X-Macbench-Token": "lab-token"}).json()["held"] is None
+        assert app.get("leaderboard")[0]["machines"] == 6
+        app.operate("approve", "--waiting")
+        assert app.get("leaderboard")[0]["machines"] == 201
 
 
 @pytest.mark.server
-def test_a_proxys_addresses_count_and_none_is_stored_or_logged(tmp_path):
-    with Server(tmp_path / "served", "--proxy", "127.0.0.1") as server:
+def test_a_local_proxys_addresses_count_by_default_and_none_is_stored_or_logged(tmp_path):
+    with Server(tmp_path / "served") as server:
         for number in range(7):
             answer = server.upload(envelope(number), **{"X-Forwarded-For": f"192.0.2.{number}"})
             assert answer.json()["held"] is None
+        assert not server.get("leaderboard")[0]["provisional"]
         stream = server.url.replace("http", "ws") + "/_stcore/stream"
         with connect(stream, additional_headers={"X-Forwarded-For": "192.0.2.9"}, proxy=None):
             pass
         with pytest.raises(InvalidStatus):
             connect(stream, origin="http://elsewhere.invalid", proxy=None)
-    lines = server.log.read_text().splitlines()
-    assert [json.loads(line)["event"] for line in lines].count("upload") == 7
+    events = [json.loads(line)["event"] for line in server.log.read_text().splitlines()]
+    assert events.count("upload") == 7
+    assert "unknown_proxy" not in events
     files = [path.read_bytes() for path in server.home.rglob("*") if path.is_file()]
     assert not any(b"192.0.2." in content for content in files)
 
 
-@pytest.mark.server
-def test_a_private_server_and_its_operator_need_their_secrets(tmp_path):
-    with Server(tmp_path / "served", "--private", "--upload-token", "right") as server:
+def test_an_unknown_proxy_is_logged_once_and_its_merged_voters_can_be_separated(home, tmp_path):
+    with App(home, peer="10.0.0.2") as app, capture_logs() as logged:
+        for number in range(4):
+            app.upload(envelope(number), **{"X-Forwarded-For": f"192.0.2.{number}"})
+        assert [entry["event"] for entry in logged].count("unknown_proxy") == 1
+        assert app.get("leaderboard")[0]["provisional"]
+        backups.write(app.service.store, tmp_path / "merged")
+        assert app.operate("votes").stdout.startswith("4 keys share the vote of ")
+
+        assert "Done: separate 4." in app.operate("separate", payload(2)["public_key"]).stdout
+        assert "No keys share" in app.operate("separate", "--all").stdout
+        for command in (["rebuild"], ["restore", tmp_path / "merged", "--force"]):
+            app.operate(*command)
+            assert app.service.medians.of("cifar10-cnn")[0].contributors == 4
+
+
+def test_a_private_server_and_its_operator_need_their_secrets(home):
+    with App(home, private=True, upload_tokens=("right",)) as app:
         tokens = ({}, {"X-Macbench-Token": "wrong"}, {"Authorization": "Bearer right"})
-        assert [server.upload(envelope(), **t).status_code for t in tokens] == [401, 401, 201]
+        assert [app.upload(envelope(), **t).status_code for t in tokens] == [401, 401, 201]
         for headers in tokens:
-            assert server.http.post("/api/v1/operator/rebuild", headers=headers).status_code == 401
-        assert 'macbench_uploads_total{result="stored"} 1.0' in server.http.get("/metrics").text
+            assert app.http.post("/api/v1/operator/rebuild", headers=headers).status_code == 401
+        assert 'macbench_uploads_total{result="stored"} 1.0' in app.http.get("/metrics").text
 
 
 def test_rates_give_429_with_a_time_to_wait():

@@ -30,7 +30,7 @@ def decided(service, action, subject):
 
 def finetune(speed=4.0, workload=QWEN, length=1024, precision="bfloat16", **case):
     case |= {"backend": "torch", "sequence_length": length, "precision": precision}
-    return result(speed, workload, case=case) | {"settings": {"precision": precision}}
+    return result(speed, workload, case=case)
 
 
 def test_one_implausible_result_is_held_with_its_score_and_the_rest_count(service):
@@ -60,7 +60,7 @@ def test_one_implausible_result_is_held_with_its_score_and_the_rest_count(servic
 def test_a_held_cpu_result_gives_no_speedup_until_it_is_approved(service):
     service.send(*(envelope(n, [result(100, device="cpu")]) for n in range(10)))
     stored = service.send(envelope("odd", [result(1000), result(1, device="cpu")]))
-    assert "0.01 times the median" in stored.held_results[1]
+    assert "under 0.2 times the median" in stored.held_results[1]
     assert [row["gpu_speedup"] for row in listed(service, device="gpu")] == [None]
     decided(service, "approve", stored.id)
     assert [row["gpu_speedup"] for row in listed(service, device="gpu")] == [pytest.approx(1000)]
@@ -81,7 +81,8 @@ def test_a_decision_says_what_changed_and_why_a_report_still_does_not_count(serv
     key, group = payload()["public_key"], ("lab", "a synthetic secret")
     first = service.send(envelope(group=group)).id
     held = service.send(envelope(results=[result(on_mains=False)], duration_seconds=0.1)).id
-    assert "already not held" in decided(service, "approve", first)
+    assert "now approved" in decided(service, "approve", first)
+    assert "already approved" in decided(service, "approve", first)
     assert "already not hidden" in decided(service, "unhide", first)
     assert "now hidden" in decided(service, "hide", held)
     assert "still does not count. Held: Its timings add up" in decided(service, "unhide", held)
@@ -95,7 +96,8 @@ def test_a_decision_says_what_changed_and_why_a_report_still_does_not_count(serv
 def test_language_results_rank_only_with_their_like_and_have_their_unit(service):
     kinds = [{}, {"length": 512}, {"precision": "float16"}, {"profile": "stock"}]
     service.send(envelope(results=[finetune(**kind) for kind in kinds], machine=workstation()))
-    service.send(envelope("lacks its length", [result(4.0, QWEN)], workstation()))
+    lacking = result(4.0, QWEN, case={"sequence_length": None})
+    service.send(envelope("lacks its length", [lacking], workstation()))
     found = service.medians.of(QWEN)
     assert [(figures.machines, figures.peak_memory_bytes) for figures in found] == [(1, 2**30)] * 4
     rows = listed(service, workload=QWEN)
@@ -109,6 +111,13 @@ def test_a_language_result_is_judged_by_its_own_length_and_by_the_memory(service
     stored = service.send(envelope(results=[short, long, large], machine=mac(memory=8)))
     assert list(stored.held_results) == [1, 2]
     assert "larger than its 8 GB" in stored.held_results[2]
+
+
+def test_weights_of_four_bits_need_a_quarter_of_the_memory(service):
+    large = [finetune(0.01, "llama-3.1-8b-qlora"), finetune(0.01, "qwen3-4b-lora", training="qlora")]
+    assert service.send(envelope(results=large, machine=workstation(memory=6))).held is None
+    stored = service.send(envelope("small", large, workstation(memory=3)))
+    assert list(stored.held_results) == [0]
 
 
 def test_a_real_store_takes_no_synthetic_report_and_no_rehearsal():

@@ -12,7 +12,8 @@ from macbench_shared.contract.withdrawal import Withdrawal
 from macbench_shared.errors import UserError
 from tests.aggregator.ingest.test_holds import listed
 from tests.conftest import Inside
-from tests.synthetic import envelope, payload
+from tests.in_process import App
+from tests.synthetic import envelope, payload, result
 
 
 def key_of(contributor):
@@ -45,6 +46,36 @@ def test_a_restore_carries_later_withdrawals_bans_and_hides_over(service, tmp_pa
         with pytest.raises(Refusal, match=name):
             service.send(reports[name])
     assert upkeep.restore(service.store, restored.saved, overwrite=True).carried == {}
+
+
+def test_decisions_about_reports_newer_than_the_backup_hold_when_those_are_sent_again(
+    service, tmp_path
+):
+    old = service.send(envelope("old", duration_seconds=0.1)).id
+    backups.write(service.store, tmp_path / "yesterday")
+    hidden, held = envelope("hidden", [result(9000)]), envelope("held", duration_seconds=0.1)
+    moderation.decide(service.store, "hide", [service.send(hidden).id], None)
+    approved = service.send(held).id
+    moderation.decide(service.store, "approve", [old, approved], None)
+    moderation.retire(service.store, "lab/key", database.now())
+
+    restored = upkeep.restore(service.store, tmp_path / "yesterday", overwrite=True)
+    assert restored.carried == {"hide": 1, "approve": 2, "retire": 1}
+    assert service.send(hidden).held == "The operator has hidden it."
+    assert service.send(held).held is None
+    assert [row["report_id"] for row in listed(service)] == [old, approved]
+
+
+def test_a_newer_backups_decision_is_not_overruled_by_an_older_one(service, tmp_path):
+    report_id = service.send(envelope()).id
+    moderation.decide(service.store, "hide", [report_id], None)
+    backups.write(service.store, tmp_path / "hidden")
+    moderation.decide(service.store, "unhide", [report_id], None)
+    backups.write(service.store, tmp_path / "unhidden")
+    with App(tmp_path / "other") as other:
+        other.operate("restore", tmp_path / "hidden")
+        assert "no later decision" in other.operate("restore", tmp_path / "unhidden", "--force").stdout
+        assert len(other.get("results")) == 1
 
 
 def test_a_banned_key_keeps_no_groups_name_unless_others_are_in_it(service):
