@@ -1,8 +1,11 @@
 import contextlib
+import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
+import structlog
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -22,6 +25,11 @@ for name in list(os.environ):
         del os.environ[name]
 os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 pass_test_variables()
+# As a command sets it up, but to whatever standard error is when a line is logged.
+structlog.configure(
+    wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING),
+    logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+)
 
 
 def pytest_configure():

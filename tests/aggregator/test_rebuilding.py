@@ -69,7 +69,9 @@ def test_during_a_rebuild_all_but_a_backup_gets_503_with_the_progress(outdated, 
 
 
 def test_a_command_shows_the_rebuilds_progress_and_then_answers(outdated, pause, monkeypatch):
-    monkeypatch.setattr("macbench_aggregator.cli.remote.time", SimpleNamespace(sleep=lambda _: pause.set()))
+    monkeypatch.setattr(
+        "macbench_aggregator.cli.remote.time", SimpleNamespace(sleep=lambda _: pause.set())
+    )
     ended = operate("top", "--json")
     assert "of 3 reports." in ended.stderr
     assert printed(ended)[0]["machines"] == 3

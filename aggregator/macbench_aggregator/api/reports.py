@@ -128,11 +128,6 @@ async def _receive(service: Service, request: Request, contributor: Contributor)
 def routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/reports", tags=["reports"])
 
-    def admit(request: Request) -> Contributor:
-        # A header of its own leaves Authorization free for a proxy's password.
-        token = request.headers.get("X-Macbench-Token") or bearer(request)
-        return service.admission.admit(request.client.host if request.client else "", token)
-
     def whole_id(typed: str) -> str:
         with service.store.reading() as db:
             return find_report_id(db, typed)
@@ -148,7 +143,7 @@ def routes(service: Service) -> APIRouter:
         """Store a signed report. The answer comes after the commit."""
         started = time.monotonic()
         try:
-            response = await _receive(service, request, admit(request))
+            response = await _receive(service, request, admit(service, request))
         except UserError as error:
             limited = isinstance(error, Refusal) and error.status == 429
             result = (
@@ -177,7 +172,7 @@ def routes(service: Service) -> APIRouter:
     @router.post("/{id}/withdrawal", openapi_extra=ENVELOPE_BODY)
     async def withdraw(id: ReportId, request: Request) -> Withdrawn:
         """Delete a report, at a request signed by its own key."""
-        admit(request)
+        admit(service, request)
         wish = await run_in_threadpool(withdrawal.verify, await request.body())
         if wish.report_id != await run_in_threadpool(whole_id, id):
             raise UserError("The signed request names another report.")
@@ -186,6 +181,12 @@ def routes(service: Service) -> APIRouter:
         return Withdrawn(id=wish.report_id)
 
     return router
+
+
+def admit(service: Service, request: Request) -> Contributor:
+    # A header of its own leaves Authorization free for a proxy's password.
+    token = request.headers.get("X-Macbench-Token") or bearer(request)
+    return service.admission.admit(request.client.host if request.client else "", token)
 
 
 def bearer(request: Request) -> str | None:

@@ -60,7 +60,7 @@ def export(
     ] = None,
     published: Annotated[bool, flag("--published", "Others' figures instead.")] = False,
     results: Annotated[bool, flag("--results", "Every result instead.")] = False,
-    ) -> None:
+) -> None:
     """Write the standings."""
     if format == "parquet" and not output and sys.stdout.isatty():
         raise UserError("Parquet is not text. Add --output FILE.")

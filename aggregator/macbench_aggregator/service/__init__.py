@@ -124,7 +124,8 @@ class Service:
     def _rebuild_if_outdated(self) -> None:
         if self.is_ready:
             return
-        log.info("rebuilding")
+        if self.rebuilding and self.rebuilding.total:
+            log.info("rebuilding", reports=self.rebuilding.total)
         try:
             with self.showing_progress() as progress:
                 upkeep.rebuild(self.store, progress)

@@ -139,7 +139,10 @@ def _title(found: list[Figures], filters: Filters) -> str:
     if workload and shared.batch_size is None:
         parameters = f"best batch{parameters}"
     software = "best back end" if filters.backend == "best" else series.framework
-    parts = (f"{series.workload} on {series.device}", parameters, series.profile, software)
+    formats = {_quantisation(figures.series) for figures in found}
+    quantisation = formats.pop() if len(formats) == 1 else None
+    where = f"{series.workload} on {series.device}"
+    parts = (where, parameters, quantisation, series.profile, software)
     return ", ".join(filter(None, parts))
 
 

@@ -114,7 +114,10 @@ def test_a_language_result_is_judged_by_its_own_length_and_by_the_memory(service
 
 
 def test_weights_of_four_bits_need_a_quarter_of_the_memory(service):
-    large = [finetune(0.01, "llama-3.1-8b-qlora"), finetune(0.01, "qwen3-4b-lora", training="qlora")]
+    large = [
+        finetune(0.01, "llama-3.1-8b-qlora"),
+        finetune(0.01, "qwen3-4b-lora", training="qlora"),
+    ]
     assert service.send(envelope(results=large, machine=workstation(memory=6))).held is None
     stored = service.send(envelope("small", large, workstation(memory=3)))
     assert list(stored.held_results) == [0]

@@ -74,7 +74,9 @@ def test_a_newer_backups_decision_is_not_overruled_by_an_older_one(service, tmp_
     backups.write(service.store, tmp_path / "unhidden")
     with App(tmp_path / "other") as other:
         other.operate("restore", tmp_path / "hidden")
-        assert "no later decision" in other.operate("restore", tmp_path / "unhidden", "--force").stdout
+        assert (
+            "no later decision" in other.operate("restore", tmp_path / "unhidden", "--force").stdout
+        )
         assert len(other.get("results")) == 1
 
 
