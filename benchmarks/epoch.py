@@ -5,7 +5,7 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
-from macbench_shared.catalogue.workloads import QUICK
+from macbench_shared.catalogue.workloads import CLASSIC, QUICK
 from tests.archives import write_cifar10
 from tests.programs import PLANTED
 
@@ -18,7 +18,7 @@ def main() -> None:
             "PLANTED_FAULT": "trusted_archive",
             "PLANTED_ARCHIVE": str(archive),
         }
-        for name in QUICK:
+        for name in (name for name in QUICK if name in CLASSIC):
             case = ("--workload", name, "--device", "cpu")
             before = agent(home, "run", *case)
             (epoch,) = agent(home, "train", *case, "--epochs", "1", "--archives", home, **trust)

@@ -11,14 +11,14 @@ from unittest.mock import patch
 
 from benchmarks.commands import target
 from macbench_shared.contract.job import Job
-from macbench_workloads import subject
+from macbench_workloads import frameworks
 
 # The U-net's own batch of 16 would take four times as long, with the same work for each image.
 BATCH_SIZES = {"transformer-lm": 16, "unet-triangles": 4}
 
 
 def traced(job: Job, stock_operations: bool):
-    backend = subject.load(job)
+    backend = frameworks.load(job)
     import keras
 
     from macbench_workloads.keras.models import bilinear, transformer
@@ -44,7 +44,8 @@ def step_seconds(built) -> float:
 
 def main(rounds: int = 6, batch_size: int | None = None) -> None:
     for name, size in BATCH_SIZES.items():
-        pair = [traced(Job(name, batch_size or size), stock) for stock in (True, False)]
+        job = Job(workload=name, batch_size=batch_size or size, device="cpu")
+        pair = [traced(job, stock) for stock in (True, False)]
         seconds = [[step_seconds(built) for built in pair] for _ in range(rounds)]
         stock, ours = map(median, zip(*seconds, strict=True))
         change = median(new / old for old, new in seconds) - 1

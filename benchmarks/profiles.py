@@ -11,10 +11,8 @@ from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
-from macbench_shared.analysis.recipe import changed_settings
-
 from benchmarks.commands import agent, target
-from macbench_shared.catalogue.settings import Settings
+from macbench_shared.catalogue.settings import Settings, describe_changes
 from macbench_shared.catalogue.workloads import CLASSIC
 
 TORCH_PYTHON = Path(".tools/envs/torch/bin/python")
@@ -44,12 +42,13 @@ def main() -> None:
             scripts["PyTorch"] = plain("torch", name)
         print(name, scripts, file=sys.stderr)
         speeds = [row["samples_per_second"] for row in (standard, stock, tuned)]
+        changes = Settings(**tuned["settings"]).changes_from(Settings(**stock["settings"]))
         fastest = max(scripts, key=scripts.get)
         gains.append(speeds[2] / scripts[fastest])
         print(
             f"| `{name}` | {speeds[0]:.4g} | {speeds[1]:.4g} | {scripts['fit']:.4g} "
             f"| {scripts[fastest]:.4g} ({fastest}) | {speeds[2]:.4g} | {gains[-1]:.2f} "
-            f"| {changed_settings(Settings(**tuned['settings']))} |",
+            f"| {describe_changes(changes)} |",
             flush=True,
         )
     mean = geometric_mean(gains)

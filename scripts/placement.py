@@ -14,6 +14,7 @@ from macbench_agent.measure.devices import strongest_first
 from macbench_agent.measure.worker import Worker
 from macbench_shared import paths
 from macbench_shared.catalogue.workloads import CLASSIC
+from macbench_shared.contract.events import FirstStep
 from macbench_shared.contract.job import Budget, Job
 
 TIMEOUT_SECONDS = 300
@@ -27,8 +28,11 @@ def main() -> int:
         log = paths.folder("logs") / "placement.log"
         worker = Worker(platform, Interpreter(Path(scratch)), log, TIMEOUT_SECONDS)
         for name in names:
-            outcome = worker.run(Job(name, 2, "gpu", budget=Budget(0, 0)), card)
-            left = ", ".join(outcome.facts.get("cpu_operations", ["not read"])) or "nothing"
+            job = Job(workload=name, batch_size=2, device="gpu", budget=Budget(0, 0))
+            outcome = worker.run(job, card)
+            first_step = outcome.last(FirstStep)
+            operations = first_step.cpu_operations if first_step else None
+            left = "not read" if operations is None else ", ".join(operations) or "nothing"
             print(
                 f"{name}: {outcome.status}. On the CPU: {left}. {outcome.detail or ''}", flush=True
             )

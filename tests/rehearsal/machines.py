@@ -28,7 +28,7 @@ def gpu_percent(others=0):
 
 
 class Pretence:
-    """What all share: their memory, a quiet processor, and the packages that `make` would bring."""
+    """What all share: their memory, a quiet processor, and the packages that an install brings."""
 
     synthetic = True
     awake_command = ()
@@ -80,6 +80,8 @@ class Mac(Pretence, macos.MacOS):
         vars(self).update(answers)
 
     def output_of(self, *command):
+        if command[-1].endswith("working_set.py"):
+            return f"{self.gigabytes * GIB * 2 // 3}\n"
         load = f'"PerformanceStatistics" = {{"Device Utilization %"={gpu_percent()}}}'
         outputs = self._outputs | {"ioreg.txt": load}
         names = {line: name for name, line in macos.COMMANDS.items()}
@@ -125,6 +127,10 @@ def nvidia(name, mebibytes, capability, cores, others=0, **answers):
     return card(f"NVIDIA {name}", mebibytes, capability, **sensors | answers)
 
 
+def card_of_colab():
+    return nvidia("T4", 15360, (7, 5), 2560) | {"Name": "Tesla T4"}
+
+
 def swapping_while_loading():
     used = chain([GIB, 2 * GIB], repeat(4 * GIB))
     return lambda: next(used)
@@ -142,6 +148,8 @@ MACHINES = {
     "rtx-5090": lambda: Workstation(
         nvidia("GeForce RTX 5090", 32607, (12, 0), 21760), beside_tensorflow=None
     ),
+    "rtx-3060": lambda: Workstation(nvidia("GeForce RTX 3060", 12288, (8, 6), 3584)),
+    "t4": lambda: Workstation(card_of_colab()),
     "gtx-1080-ti": lambda: Workstation(nvidia("GeForce GTX 1080 Ti", 11264, (6, 1), 3584)),
     "mig": lambda: Workstation(
         sliced(nvidia("A100-SXM4-80GB", 81920, (8, 0), 6912), "4g.40gb", "2g.20gb", "1g.10gb")

@@ -105,6 +105,7 @@ def test_an_m1_air_on_battery_is_warned_measured_and_not_ranked(submit, board, m
     assert "on battery, so the results will not be ranked" in seen.said
     assert (seen.report.results[0].status, seen.trial.conditions.watts) == ("ok", None)
     assert seen.trial.peak_memory_bytes == FOOTPRINT_BYTES
+    assert seen.variables["AGX_RELAX_CDM_CTXSTORE_TIMEOUT"] == "1"
     assert ranked(board, "Apple M1 (7-core GPU, laptop)") == []
 
 
@@ -118,6 +119,39 @@ def test_an_8_gb_mac_fine_tunes_what_fits_and_is_told_what_the_rest_needs(submit
     for result in large:
         assert (result.status, result.trials) == ("would_not_fit", ())
         assert "needs about" in result.detail and result.detail in seen.said
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    ("machine", "workload", "backend"),
+    [
+        ("m1-air", "qwen3-0.6b-lora", "mlx"),
+        ("m2-mini", "llama-3.1-8b-qlora", "mlx"),
+        ("m2-mini", "llama-3.1-8b-qlora", "torch"),
+        ("rtx-3060", "llama-3.1-8b-qlora", "torch"),
+    ],
+)
+def test_a_small_machine_starts_the_fine_tune_that_its_owner_trains(
+    submit, machine, workload, backend
+):
+    # The worker is stopped as it starts, since only the decision to start it is in question.
+    asked = ("--workload", workload, "--backend", backend)
+    report = submit(machine, *asked, PLANTED_ERROR="started", code=3).report
+    [result], [gpu] = report.results, report.machine.gpus
+    assert result.detail == "RuntimeError: started"
+    assert result.estimated_memory_bytes < (gpu.working_set_bytes or gpu.memory_bytes)
+
+
+@needs_torch
+def test_a_t4_fine_tunes_in_float16_and_stands_on_the_default_board(submit, board):
+    seen = submit("t4", "--workload", "smollm2-135m-lora", "--batch-size", "4")
+    [result] = seen.report.results
+    assert (result.status, result.settings.precision) == ("ok", "float16")
+    shown = board.operate("top", "--workload", "smollm2-135m-lora").stdout
+    assert "Tesla T4" in shown
+    assert "float16" in shown
+    rows = board.get("leaderboard", workload="smollm2-135m-lora", precision="usual")
+    assert [row["rank"] for row in rows if "T4" in row["hardware"]] == [1]
 
 
 def test_a_mac_that_swaps_only_while_loading_is_ranked(submit, board, metal, service, tmp_path):

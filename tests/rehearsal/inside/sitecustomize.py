@@ -28,7 +28,9 @@ def rehearse():
         module = load(replace(job, device=device))
 
         def build(job):
-            built = module.build(replace(job, device=device))
+            # A CPU would take minutes for a step of a language workload's real size.
+            few_tokens = {"batch_size": 1, "sequence_length": 4} if job.training else {}
+            built = module.build(replace(job, device=device, **few_tokens))
             if device != job.device:
                 built.placement = lambda: subject.Placement("gpu", ())
             return built
