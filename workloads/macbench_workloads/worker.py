@@ -1,6 +1,7 @@
 """The worker process: `python -m macbench_workloads.worker JOB_FILE EVENTS_FILE`."""
 
 import contextlib
+import importlib
 import os
 import signal
 import sys
@@ -42,6 +43,13 @@ def _work(job: Job, agent: EventWriter, started: float) -> None:
         trial.write_reference(job)
     elif job.task == "measure":
         trial.measure(job, agent, started)
+    elif job.task == "probe":
+        frameworks.load(job)
+        importlib.import_module(f"macbench_workloads.{job.backend}.probe").run(job, agent)
+    elif job.task == "tokenize":
+        from macbench_workloads.native import tokenizing
+
+        tokenizing.count_tokens(job, agent)
     else:
         frameworks.load(job)
         from macbench_workloads.keras import epochs

@@ -2,11 +2,12 @@
 
 import typer
 
-from macbench_agent.cli import install, machine, measure, reports, train
+from macbench_agent.cli import estimate, install, machine, measure, reports, train
 from macbench_shared import terminal
 
 app = terminal.application("macbench-agent", "Measure how fast this machine trains, and sign it.")
 for command in (
+    estimate.estimate,
     measure.submit,
     measure.run,
     measure.sweep,

@@ -33,7 +33,7 @@ class LanguageModel(Training):
         device.choose(job)
         utils.maybe_set_recommended_wired_limit()
         with unbuildable(job, "mlx-lm"):
-            model = _unevaluated(task)
+            model = unevaluated(task)
         self.parameters = sum(weight.size for _, weight in tree_flatten(model.parameters()))
         task.must_fit(self.parameters, mx.device_info().get("memory_size"))
         tables = [module for module in model.modules() if isinstance(module, nn.Embedding)]
@@ -57,7 +57,7 @@ class LanguageModel(Training):
         super().__init__(job, model.train(), task.learning_rate, mixed)
         # mlx-lm takes one token more than it feeds to the model, as the last one's target.
         tokens = task.timed_tokens(self._vocabulary, task.sequence_length + 1)
-        self.batch = _batch(tokens, graded=task.sequence_length)
+        self.batch = graded_batch(tokens, graded=task.sequence_length)
 
     def forward(self, batch: Any) -> tuple[Any, Any]:
         logits = []
@@ -78,7 +78,7 @@ class LanguageModel(Training):
 
     def observe(self) -> Observation:
         tokens = self.task.checked_tokens(self._vocabulary, self.task.sequence_length + 1)
-        seen = self.observe_on(_batch(tokens, graded=CHECKED_TOKENS))
+        seen = self.observe_on(graded_batch(tokens, graded=CHECKED_TOKENS))
         return replace(seen, tolerances=self.task.tolerances(self._has_experts))
 
     def in_reference_order(self, tensors: dict[str, Any]) -> list[Any]:
@@ -96,7 +96,7 @@ class LanguageModel(Training):
         }
 
 
-def _unevaluated(task: Task) -> Any:
+def unevaluated(task: Task) -> Any:
     """MLX computes nothing until asked, so these random float32 weights never take memory."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "config.json").write_text(json.dumps(task.config), encoding="utf-8")
@@ -130,7 +130,7 @@ def _fill(model: Any, kind: str, overlapping: bool = False, grid: Grid | None = 
     model.load_weights(made, strict=False)
 
 
-def _batch(tokens: Any, graded: int) -> tuple[Any, Any]:
+def graded_batch(tokens: Any, graded: int) -> tuple[Any, Any]:
     return mx.array(tokens), mx.array([(0, graded)] * len(tokens))
 
 

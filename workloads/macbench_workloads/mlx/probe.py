@@ -6,7 +6,7 @@ from mlx.utils import tree_flatten
 from macbench_shared.catalogue.language.memory import FRAMEWORK_BYTES
 from macbench_shared.contract.events import EventWriter
 from macbench_shared.contract.job import Job
-from macbench_workloads.mlx.language import LanguageModel, _batch, _unevaluated
+from macbench_workloads.mlx.language import LanguageModel, graded_batch, unevaluated
 from macbench_workloads.native import probing
 from macbench_workloads.native.language import Task, unbuildable
 
@@ -23,7 +23,7 @@ class AnyShape(LanguageModel):
 
     def use_shape(self, batch_size: int, sequence_length: int) -> None:
         tokens = mx.random.randint(0, self._vocabulary, (batch_size, sequence_length + 1))
-        self.batch = _batch(tokens, graded=sequence_length)
+        self.batch = graded_batch(tokens, graded=sequence_length)
         mx.eval(self.batch)
 
     def peak_of_step(self) -> int:
@@ -34,7 +34,7 @@ class AnyShape(LanguageModel):
 
 def _count(job: Job) -> int:
     with unbuildable(job, "mlx-lm"):
-        model = _unevaluated(Task.of(job))
+        model = unevaluated(Task.of(job))
     return sum(weight.size for _, weight in tree_flatten(model.parameters()))
 
 
