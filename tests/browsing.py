@@ -43,6 +43,21 @@ def select(page, label, option):
     page.get_by_role("option", name=option, exact=True).click()
 
 
+def enter(page, label, text, role="textbox"):
+    box = page.get_by_role(role, name=label)
+    box.click()
+    box.fill(text)
+    box.press("Enter")
+
+
+def cut_off(page):
+    """The text of every cell that a visitor would have to scroll sideways to read."""
+    return page.locator(".sheet td").evaluate_all(
+        "cells => cells.filter(cell => cell.getBoundingClientRect().right > innerWidth)"
+        ".map(cell => cell.innerText)"
+    )
+
+
 def go(page, name):
     """By the menu at the top."""
     page.get_by_test_id("stPageLink").get_by_role("link", name=name).click()
@@ -60,7 +75,7 @@ def table(page, header):
     return [dict(zip(head, row, strict=True)) for row in rows]
 
 
-def download(page, label, place=0):
+def download(page, label, index=0):
     with page.expect_download() as started:
-        page.get_by_role("button", name=label).nth(place).click()
+        page.get_by_role("button", name=label).nth(index).click()
     return started.value.path()

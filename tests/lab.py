@@ -68,7 +68,7 @@ def troubled():
         "Clockless": ("wrong_clock", well, (1, at(), {"started_at": "2099-01-01T00:00:00Z"})),
         "Dusty": ("lagging", (5, at(800), {})),
         "Steady": (None, (9, at(), {})),
-        "Mended": (None, well, (3, at(700), {}), (1, at(status="crashed"), {}), (1, at(), {})),
+        "Fixed": (None, well, (3, at(700), {}), (1, at(status="crashed"), {}), (1, at(), {})),
         "Small": (None, (5, too_large, small)),
         "Newcomer": (None, (1, at(), {})),
     }

@@ -45,8 +45,7 @@ def score(name):
 def finetuning(per_second, workload=HEADLINE, backend="torch", status="ok", **case):
     length = WORKLOADS[workload].sequence_length
     case = {"backend": backend, "sequence_length": length, "precision": "bfloat16"} | case
-    made = result(per_second / case["sequence_length"], workload, status=status, case=case)
-    return made | {"settings": {"precision": case["precision"]}}
+    return result(per_second / case["sequence_length"], workload, status=status, case=case)
 
 
 def suites_software(**changed):

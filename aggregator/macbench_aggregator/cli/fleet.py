@@ -34,7 +34,7 @@ def fleet(
             terminal.show(
                 f"{row['machine']}: {row['problem']}",
                 f"  Since {row['since'][:16].replace('T', ' ')} UTC. {row['cause']}",
-                f"  /report?id={row['report']}",
+                f"  /report?id={row['report'][:8]}",
             )
         if not rows:
             terminal.show("Nothing needs attention.")

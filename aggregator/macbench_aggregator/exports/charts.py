@@ -16,6 +16,7 @@ from typing import Any, Literal
 import altair as alt
 
 from macbench_aggregator.store.database import now
+from macbench_shared.errors import UserError
 
 Spec = dict[str, Any]
 Picture = Literal["svg", "png"]
@@ -48,9 +49,15 @@ for spec in json.load(sys.stdin.buffer):
     print(picture.hex())
 """
 _rendering = threading.Lock()
+# The renderer is given up after this long.
+START_SECONDS, SECONDS_A_CHART = 120, 5
 
 # Altair otherwise validates each part as it is made, which takes longer than the query.
 alt.utils.schemapi.disable_debug_mode()
+
+
+class RendererFailed(UserError):
+    """The process that draws pictures could not start, or died."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,7 @@ class Bar:
     high: float | None = None
     published: bool = False
     detail: str = ""
-    # It rests on one sender's word, so it may not set the scale for the rest.
+    # It rests on one contributor's word, so it may not set the scale for the rest.
     doubtful: bool = False
 
 
@@ -127,23 +134,50 @@ def bars(shown: Sequence[Bar], axis_title: str, title: str, *subtitle: str) -> S
 
 
 def pictures(specs: Sequence[Spec], format: Picture, source: str) -> list[bytes]:
-    """Drawn in a process of their own: the renderer would keep 150 MB for good."""
-    if not specs:
-        return []
-    text = json.dumps([_for_print(spec, source) for spec in specs], ensure_ascii=False)
-    with _rendering:
-        drawn = subprocess.run(
-            [sys.executable, "-P", "-c", _RENDER, format],
-            input=_NOT_XML.sub("\ufffd", text).encode(),
-            capture_output=True,
-            timeout=120,
-            check=True,
-        )
-    return [bytes.fromhex(line.decode()) for line in drawn.stdout.split()]
+    return _render([_for_print(spec, source) for spec in specs], format)
+
+
+def inline(specs: Sequence[Spec], width: int) -> list[str]:
+    """SVGs for a page that prints their titles itself. They take on its colours."""
+    return [svg.decode() for svg in _render([_for_page(spec, width) for spec in specs], "svg")]
 
 
 def picture(spec: Spec, format: Picture, source: str) -> bytes:
     return pictures([spec], format, source)[0]
+
+
+def _render(specs: Sequence[Spec], format: Picture) -> list[bytes]:
+    """Drawn in a process of their own: the renderer would keep 150 MB for good."""
+    if not specs:
+        return []
+    try:
+        with _rendering:
+            drawn = subprocess.run(
+                [sys.executable, "-P", "-c", _RENDER, format],
+                input=_NOT_XML.sub("\ufffd", json.dumps(specs, ensure_ascii=False)).encode(),
+                capture_output=True,
+                timeout=START_SECONDS + SECONDS_A_CHART * len(specs),
+                check=True,
+            )
+    except (OSError, subprocess.SubprocessError) as error:
+        output = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip()
+        cause = output.rpartition("\n")[2] or getattr(error, "strerror", None) or "it was stopped"
+        raise RendererFailed(
+            f"The charts could not be drawn ({cause[:200]}). Check that the package "
+            "vl-convert-python is installed, and that this machine has memory to spare."
+        ) from error
+    return [bytes.fromhex(line.decode()) for line in drawn.stdout.split()]
+
+
+def _for_page(spec: Spec, width: int) -> Spec:
+    text = {"labelColor": INK, "titleColor": INK}
+    axis = text | {"domainColor": INK, "tickColor": INK, "gridColor": INK, "gridOpacity": 0.15}
+    return {key: value for key, value in spec.items() if key != "title"} | {
+        "width": width,
+        "background": None,
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "config": {"view": {"stroke": None}, "axis": axis, "legend": text},
+    }
 
 
 def _for_print(spec: Spec, source: str) -> Spec:

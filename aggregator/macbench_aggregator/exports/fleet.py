@@ -28,13 +28,14 @@ def history(points: Sequence[FleetPoint], first: Sequence[str] = ()) -> Spec:
         for point in points
         if point.machine in drawn
     ]
-    speed = alt.Tooltip("samples_per_second:Q", title="samples/s", format=",.4~r")
-    rates = [point.samples_per_second for point in points if point.machine in drawn]
+    unit = points[0].unit
+    speed = alt.Tooltip("speed:Q", title=unit, format=",.4~r")
+    rates = [point.speed for point in points if point.machine in drawn]
     speeds = alt.Scale(type="log", domain=[min(rates) / ROOM, max(rates) * ROOM], nice=False)
     base = data(values).encode(
         x=alt.X("measured_at:T", title="date (UTC)", scale=alt.Scale(type="utc")).axis(tickCount=6),
         # On this scale a fall of 15% looks the same for a laptop as for a card ten times as fast.
-        y=alt.Y("samples_per_second:Q", title="samples/s (log scale)", scale=speeds),
+        y=alt.Y("speed:Q", title=f"{unit} (log scale)", scale=speeds),
         detail=["machine:N", "hardware:N"],
         tooltip=["machine:N", "hardware:N", "measured_at:T", speed, "upgrade:N"],
     )
@@ -58,5 +59,4 @@ def history(points: Sequence[FleetPoint], first: Sequence[str] = ()) -> Spec:
     if len(drawn) < len(machines):
         notes.append(f"Shown: {len(drawn)} of {len(machines):,} machines.")
     height = PLOT_PIXELS + LEGEND_ROW_PIXELS * len(coloured)
-    # A case's name is made of the catalogue's words and a plug-in's release.
     return finished(alt.layer(*layers), height, points[0].case, *notes)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
 import altair as alt
@@ -11,7 +11,8 @@ from macbench_aggregator.exports import charts
 from macbench_aggregator.exports.charts import INK, PALETTE, Bar, Spec
 from macbench_aggregator.imports.published import Published
 from macbench_aggregator.views import wording
-from macbench_aggregator.views.compare import Comparison, CurvePoint
+from macbench_aggregator.views.batches import CurvePoint
+from macbench_aggregator.views.compare import Comparison
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.generations import Generation
 from macbench_aggregator.views.hardware import Machine
@@ -46,11 +47,18 @@ def leaderboard(rows: Sequence[Standing], others: Sequence[Published], filters: 
 def generations(rows: Sequence[Generation], others: Sequence[Published], filters: Filters) -> Spec:
     new = [row for row in rows if not row.established][:SIDE_BARS]
     shown = [*[row for row in rows if row.established][:MAX_BARS], *new]
-    base = next((row for row in rows if row.multiple == 1), None)
-    gains = [None if base else row.gain and f"{row.gain} over {row.gain_over}" for row in shown]
-    bars = [_bar(row, "", gain, row.multiple) for row, gain in zip(shown, gains, strict=True)]
-    multiples = f"× is a multiple of {base.hardware}." if base else ""
-    return _speeds(bars, others[:MAX_BARS], filters, f"{_key(shown)} {multiples}".strip())
+    baseline = next((row.baseline for row in rows if row.multiple), None)
+    bars = [_generation_bar(row, has_baseline=bool(baseline)) for row in shown]
+    gains = f"Gains are over {baseline}." if baseline else ""
+    return _speeds(bars, others[:MAX_BARS], filters, f"{_key(shown)} {gains}".strip())
+
+
+def _generation_bar(row: Generation, has_baseline: bool) -> Bar:
+    if not has_baseline:
+        return _bar(row, "", row.gain and f"{row.gain} over {row.gain_over}")
+    bar = _bar(row, "", None)
+    caption = f"{row.my_gain} · {rounded(row.speed or 0)}{'*' if _starred(row) else ''}"
+    return replace(bar, caption=caption) if row.speed else bar
 
 
 def compared(rows: Sequence[Comparison], others: Sequence[Published], filters: Filters) -> Spec:
@@ -60,7 +68,9 @@ def compared(rows: Sequence[Comparison], others: Sequence[Published], filters: F
             family_of(row.hardware).vendor,
             row.speed,
             _caption(row.speed, row.status, row.machines),
-            detail="; ".join(filter(None, [row.software, row.note if row.speed else None])),
+            detail="; ".join(
+                filter(None, [row.software, row.setup, row.note if row.speed else None])
+            ),
         )
         for row in rows
         if row.status != "no_data" or not others
@@ -68,27 +78,28 @@ def compared(rows: Sequence[Comparison], others: Sequence[Published], filters: F
     return _speeds(bars, others, filters, "")
 
 
-def value(
-    rows: Sequence[Value], column: Literal["speed_per_1000", "speed_per_watt"], filters: Filters
-) -> Spec:
-    known = [row for row in rows if getattr(row, column)]
-    known.sort(key=lambda row: (not row.established, -getattr(row, column)))
+def value(rows: Sequence[Value], column: Literal["speed_per_1000", "speed_per_watt"]) -> Spec:
     by_watt = column == "speed_per_watt"
+    known = [row for row in rows if getattr(row, column) and (by_watt or not row.unranked)]
+    known.sort(key=lambda row: (not row.established, -getattr(row, column)))
     bars = [
         Bar(
             row.hardware,
             family_of(row.hardware).vendor,
             getattr(row, column),
             _caption(getattr(row, column), "ok", row.machines),
-            detail=f"{rounded(row.speed)} {row.unit} for {cost}; {row.software}",
+            detail="; ".join(
+                filter(None, [f"{speed} for {cost}", row.software, row.setup, row.note])
+            ),
             doubtful=not row.established,
         )
         for row in known[: LEADING_BARS if by_watt else MAX_BARS]
+        for speed in [f"{rounded(row.speed or 0)} {row.unit}"]
         for cost in [f"{row.watts:.0f} W" if by_watt else f"{row.price:,.0f} {row.currency}"]
     ]
     per = "watt" if by_watt else f"1,000 {known[0].currency}"
-    title = f"Speed for the {'watt' if by_watt else 'money'}: {wording.title(filters.workload)}"
-    return charts.bars(bars, f"{known[0].unit} per {per}", title, wording.setting(filters.pinned()))
+    title = f"Speed for the {'watt' if by_watt else 'money'}: {wording.title(known[0].workload)}"
+    return charts.bars(bars, f"{known[0].unit} per {per}", title, known[0].question)
 
 
 def ratios(rows: Sequence[Comparison], filters: Filters) -> Spec:
@@ -104,7 +115,7 @@ def ratios(rows: Sequence[Comparison], filters: Filters) -> Spec:
         yOffset=alt.YOffset("label:N", sort=None),
         tooltip=["label:N", "workload:N", alt.Tooltip("ratio:Q", format=".2f"), "verdict:N"],
     )
-    x = alt.X("ratio:Q", scale=alt.Scale(type="log"), title="times the first's speed")
+    x = alt.X("ratio:Q", scale=alt.Scale(type="log"), title="times the baseline's speed")
     point = {"filled": True, "size": 70, "opacity": 1}
     without = base.transform_filter("!datum.ratio")
     layers = [
@@ -117,30 +128,28 @@ def ratios(rows: Sequence[Comparison], filters: Filters) -> Spec:
         90 + 16 * len(labels) * len({row.workload for row in rows}) + LEGEND_PIXELS * len(labels)
     )
     setting = wording.setting(filters.pinned().for_any_workload())
-    notes = "A line is a 95% interval. The scale is logarithmic."
+    notes = "The baseline is the first that ran. A line is a 95% interval, on a logarithmic scale."
     return charts.finished(alt.layer(*layers), height, "Every workload", setting, notes)
 
 
-def curves(points: Sequence[CurvePoint], filters: Filters) -> Spec:
+def curves(points: Sequence[CurvePoint]) -> Spec:
     values = [asdict(point) | {"label": point.label} for point in points if point.speed]
     labels = list(dict.fromkeys(point["label"] for point in values))
     marks = _by_label(labels)
     base = charts.data(values).encode(
         x=alt.X("batch_size:Q", scale=alt.Scale(type="log", base=2), title="batch size (samples)"),
-        y=alt.Y("speed:Q", title=wording.unit_of(filters.workload)),
+        y=alt.Y("speed:Q", title=points[0].unit),
         color=marks["color"],
         detail="label:N",
         tooltip=["label:N", "batch_size:Q", "speed:Q", "machines:Q"],
     )
     dots = base.mark_point(filled=True, size=70, opacity=1).encode(shape=marks["shape"])
-    title = f"Speed by batch size: {wording.title(filters.workload)}"
-    setting = wording.setting(filters.pinned().but(batch_size=None))
-    return charts.finished(
-        dots + base.mark_line(), 300 + LEGEND_PIXELS * len(labels), title, setting
-    )
+    title = f"Speed by batch size: {wording.title(points[0].workload)}"
+    height = 300 + LEGEND_PIXELS * len(labels)
+    return charts.finished(dots + base.mark_line(), height, title, points[0].question)
 
 
-def spread(machines: Sequence[Machine], name: str, filters: Filters) -> Spec:
+def spread(machines: Sequence[Machine]) -> Spec:
     ordered = sorted(machines, key=lambda machine: machine.memory_gb or 0)
     values = [asdict(machine) | {"memory": f"{machine.memory_gb or '?'} GB"} for machine in ordered]
     releases = sorted({machine.framework for machine in machines})
@@ -154,13 +163,13 @@ def spread(machines: Sequence[Machine], name: str, filters: Filters) -> Spec:
     height = (
         120 + LEGEND_PIXELS * len(releases) + 30 * min(len({m.memory_gb for m in machines}), 10)
     )
-    title, setting = f"Each dot is one machine: {name}", wording.setting(filters.pinned())
+    title, setting = f"Each dot is one machine: {machines[0].hardware}", machines[0].question
     return charts.finished(chart.mark_circle(size=90, opacity=0.75), height, title, setting)
 
 
-def step_times(report: Report, place: int, case: str) -> Spec:
+def step_times(report: Report, index: int, case: str) -> Spec:
     points = []
-    for number, trial in enumerate(report.results[place].trials, 1):
+    for number, trial in enumerate(report.results[index].trials, 1):
         elapsed = 0.0
         for phase, samples in (("warm-up", trial.warmup), ("measured", trial.samples)):
             for steps, seconds in samples:
@@ -198,16 +207,14 @@ def _fastest_of_each(rows: Sequence[Any], count: int) -> list[Any]:
     return [row for row in rows if row in picked]
 
 
-def _bar(
-    row: Standing | Generation, prefix: str, detail: str | None, multiple: float | None = None
-) -> Bar:
+def _bar(row: Standing | Generation, prefix: str, detail: str | None) -> Bar:
     release = wording.other_release(row.backend, row.framework)
     caption = _caption(row.speed, row.status, row.machines) + ("*" if _starred(row) else "")
-    if multiple and row.speed:
-        caption = f"{rounded(multiple, 2)}× · {rounded(row.speed)}{'*' if _starred(row) else ''}"
-    details = [release, None if row.established else NEW, detail]
+    unranked = "not ranked" if row.unranked else None
+    details = [release, unranked, None if row.established else NEW, detail]
+    name = " · ".join(filter(None, [row.hardware, None if release else row.software, row.setup]))
     return Bar(
-        prefix + row.hardware + ("" if release else f" · {row.software}"),
+        prefix + name,
         row.vendor,
         row.speed,
         caption,
@@ -229,7 +236,7 @@ def _caption(speed: float | None, status: str, machines: int) -> str:
 
 
 def _key(rows: Sequence[Standing | Generation]) -> str:
-    star = " * Provisional: under three senders." if any(map(_starred, rows)) else ""
+    star = " * Provisional: fewer than three contributors." if any(map(_starred, rows)) else ""
     return f"A bar is the median of machines, its line their middle half.{star}" if rows else ""
 
 

@@ -11,13 +11,21 @@ from datetime import datetime
 from typing import Any
 
 from macbench_aggregator.exports import columns
+from macbench_aggregator.ingest.lookup import MIN_DIGITS
 from macbench_aggregator.views import wording
 from macbench_shared.analysis.summary import rounded
 
-# A report's id has 64 digits. These many tell reports apart; its link holds them all.
-ID_DIGITS = 8
 REPORT_COLUMNS = ("report", "report_id", "last_report")
-_FIGURES = ("rank", "speed", "quartiles", "interval", "largest", "gain", "against_others")
+_FIGURES = (
+    "rank",
+    "speed",
+    "quartiles",
+    "interval",
+    "largest",
+    "gain",
+    "my_gain",
+    "against_others",
+)
 STYLE = """
 .sheet {overflow-x: auto; font-size: .875rem}
 .sheet table {border-collapse: collapse}
@@ -28,7 +36,21 @@ STYLE = """
 .sheet td.figure {white-space: nowrap}
 .sheet .long {min-width: 9.5rem; max-width: 30rem; overflow-wrap: anywhere}
 .sheet p {margin: .4rem 0 0; opacity: .7; font-size: inherit}
+@media (max-width: 640px) {
+  .sheet.wide table, .sheet.wide tbody {display: block}
+  .sheet.wide tr {display: flex; flex-wrap: wrap; gap: .1rem .9rem; padding: .45rem 0;
+      border-bottom: 1px solid #8884}
+  .sheet.wide tr:first-child, .sheet.wide td:empty {display: none}
+  .sheet.wide td {border: 0; padding: 0; text-align: left; overflow-wrap: anywhere}
+  .sheet.wide td::before {content: attr(data-header) " "; opacity: .65; font-weight: 400}
+  .sheet.wide td.name {font-weight: 600; min-width: 0}
+  .sheet.wide td.name::before {content: none}
+}
 """
+# On a phone, each row of a table with more columns than this wraps, so that none is off the screen.
+_NARROW_COLUMNS = 3
+# The columns that say what a row is about.
+_NAMES = ("hardware", "name", "machine", "workload")
 # Text longer than this wraps, and keeps a readable width on a phone.
 _LONG = 22
 
@@ -53,7 +75,7 @@ def sheet(kind: type, rows: Sequence[Any], shown: Sequence[str] = ()) -> Sheet:
     shown = shown or getattr(kind, "SHOWN", None) or [field.name for field in fields(kind)]
     units = {getattr(row, "unit", None) for row in rows}
     unit = next(iter(units)) if len(units) == 1 else None
-    # A phone shows the first columns, so only the workload stands before those that were chosen.
+    # Of the context that differs between rows, only the workload stands before the chosen columns.
     order = (*(name for name in context if name == "workload"), *shown, *context)
     values = {name: [_cell(row, name, unit) for row in rows] for name in order}
     constant = [name for name in context if name not in shown and len(set(values[name])) <= 1]
@@ -85,24 +107,27 @@ def text(value: object) -> str:
 def as_html(table: Sheet, links: Links = lambda row, name: None) -> str:
     """Everything is escaped: users' text stays text."""
 
-    def element(tag: str, place: int, cell: str, link: str | None = None) -> str:
-        if link and table.names[place] in REPORT_COLUMNS:
-            cell = cell[:ID_DIGITS]
+    def element(tag: str, index: int, cell: str, link: str | None = None) -> str:
+        if link and table.names[index] in REPORT_COLUMNS:
+            cell = cell[:MIN_DIGITS]
         elif link and cell == link:
             cell = "open"
-        kind = "figure" if table.figures[place] else "long" if len(cell) > _LONG else ""
+        kind = "figure" if table.figures[index] else "long" if len(cell) > _LONG else ""
+        kind += " name" if table.names[index] in _NAMES else ""
+        header = html.escape(table.headers[index])
         inner = html.escape(cell)
         if link:
             inner = f'<a href="{html.escape(link)}">{inner}</a>'
-        return f'<{tag} class="{kind}">{inner}</{tag}>'
+        return f'<{tag} class="{kind.strip()}" data-header="{header}">{inner}</{tag}>'
 
-    lines = ["".join(element("th", place, cell) for place, cell in enumerate(table.headers))]
+    lines = ["".join(element("th", index, cell) for index, cell in enumerate(table.headers))]
     lines += [
         "".join(element("td", n, cell, links(row, table.names[n])) for n, cell in enumerate(cells))
         for row, cells in zip(table.rows, table.cells, strict=True)
     ]
     body = "".join(f"<tr>{line}</tr>" for line in lines)
-    return f'<div class="sheet"><table>{body}</table><p>{html.escape(table.context)}</p></div>'
+    style = "sheet wide" if len(table.names) > _NARROW_COLUMNS else "sheet"
+    return f'<div class="{style}"><table>{body}</table><p>{html.escape(table.context)}</p></div>'
 
 
 def _cell(row: Any, name: str, shared_unit: str | None) -> str:

@@ -112,10 +112,11 @@ def _show(service: Service) -> None:
     ]
     current = st.navigation(pages, position="hidden")
     st.html(f"<style>{sheets.STYLE}{widgets.STYLE}</style>")
-    # Streamlit's own menu would drop the filters from the URL.
+    address.enter(current.url_path)
+    # Streamlit's own menu would drop the visitor's workload, machines and prices from the URL.
     with st.container(key="navigation", horizontal=True, gap="xxsmall"):
         for page in pages:
-            st.page_link(page, query_params=address.kept())
+            st.page_link(page, query_params=address.carried(page.url_path))
     if service.rehearsal:
         st.warning("A rehearsal: every report on this server is synthetic.")
     try:

@@ -6,33 +6,84 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from macbench_aggregator.views.filters import Filters
+from macbench_shared.catalogue.case import PARAMETERS
 
-# What follows a visitor from page to page.
-KEPT = (*Filters.model_fields, "hardware", "baseline", "price", "budget", "currency")
+# What the menu takes from page to page. Each is in plain sight on the pages that use it. A filter
+# is not among these, so that no page sets another page's.
+_CARRIED = ("workload", "hardware", "baseline", "price", "budget", "currency")
+# These pages ask questions of their own, in which the same names could mean something else.
+_APART = ("estimate",)
 # What a choice leaves without meaning.
-_OUTDATES = {"workload": ("batch_size", "sequence_length", "precision"), "id": ("case",)}
+_OUTDATES = {
+    "workload": tuple(PARAMETERS),
+    "name": ("memory_gb", "workload", *PARAMETERS),
+    "id": ("case",),
+    "group": ("case",),
+}
+_PAGE, _FILTERS = "this page", "its filters"
 
 
-def kept() -> dict[str, list[str]]:
-    return {key: st.query_params.get_all(key) for key in KEPT if key in st.query_params}
+def enter(page: str) -> None:
+    """Call at the start of each run, with the page's path."""
+    st.session_state.update({_PAGE: page, _FILTERS: {}})
+
+
+def note_filters(filters: Mapping[str, object]) -> None:
+    """A workload that the page chose by itself enters the URL with the visitor's next choice.
+
+    That choice then cannot change the workload, and neither can reports that arrive later.
+    """
+    st.session_state[_FILTERS] = dict(filters)
+
+
+def carried(to: str) -> dict[str, list[str]]:
+    if to in _APART or st.session_state[_PAGE] in _APART:
+        return {}
+    return {key: values for key, values in _query().items() if key in _CARRIED}
 
 
 def link(page: str, **parameters: object) -> str:
-    """A relative address. A parameter of None is left out."""
-    query = {key: value for key, value in (kept() | parameters).items() if value is not None}
-    return f"./{page}?{urlencode(query, doseq=True)}"
+    """A relative address of another page. A parameter of None is left out."""
+    return _address(page, {**carried(page), **parameters})
+
+
+def link_with_filters(page: str, **parameters: object) -> str:
+    """The address of the evidence for a figure, which needs the filters that the figure had."""
+    filters = st.session_state[_FILTERS]
+    if parameters.get("workload") not in (None, filters.get("workload")):
+        filters = {key: value for key, value in filters.items() if key not in PARAMETERS}
+    return link(page, **filters | parameters)
+
+
+def here(**changes: object) -> str:
+    """The address of this view, with these changes."""
+    return _address(st.session_state[_PAGE], _changed(changes))
 
 
 def change(changes: Mapping[str, Any]) -> None:
     """One step in the browser's history. An empty value leaves the URL."""
-    outdated = {"page", *(name for key in changes for name in _OUTDATES.get(key, ()))}
-    query = {key: st.query_params.get_all(key) for key in st.query_params if key not in outdated}
-    query |= changes
-    st.query_params.from_dict({k: v for k, v in query.items() if v not in (None, "", [])})
+    st.query_params.from_dict(_without_blanks(_changed(changes)))
 
 
 def tied(key: str, value: object, to_url: Any = lambda value: value) -> dict[str, Any]:
     """The arguments with which a widget shows this value, and writes a new one to the URL."""
     st.session_state[key] = value
     return {"key": key, "on_change": lambda: change({key: to_url(st.session_state[key])})}
+
+
+def _query() -> dict[str, list[str]]:
+    return {key: st.query_params.get_all(key) for key in st.query_params}
+
+
+def _changed(changes: Mapping[str, Any]) -> dict[str, Any]:
+    outdated = {"page", *(name for key in changes for name in _OUTDATES.get(key, ()))}
+    query = {"workload": st.session_state[_FILTERS].get("workload"), **_query()}
+    return {key: values for key, values in query.items() if key not in outdated} | dict(changes)
+
+
+def _address(page: str, query: Mapping[str, Any]) -> str:
+    return f"./{page}?{urlencode(_without_blanks(query), doseq=True)}".removesuffix("?")
+
+
+def _without_blanks(query: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in query.items() if value not in (None, "", [])}

@@ -1,6 +1,6 @@
-"""The row of filters that heads each page."""
+"""The row of filters that heads each page, and the line that shows which of them are active."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import streamlit as st
@@ -9,73 +9,111 @@ from pydantic import ValidationError
 from macbench_aggregator.exports import charts
 from macbench_aggregator.pages import address, widgets
 from macbench_aggregator.pages.widgets import ALL
-from macbench_aggregator.service import Service
-from macbench_aggregator.views import listings, wording
-from macbench_aggregator.views.filters import MEASURES, PROFILES, Filters
+from macbench_aggregator.ranking.medians import Medians
+from macbench_aggregator.views import compare, listings, opening, wording
+from macbench_aggregator.views.filters import MEASURES, PROFILES, USUAL, Filters
+from macbench_aggregator.views.selection import what_filters_hide
+from macbench_shared.analysis.purchases import Purchase
 from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.case import PARAMETERS
 from macbench_shared.catalogue.hardware import family_of, generation_order
 
-USUAL = "usual"
-_FAMILY = ("vendor", "generation", "tier")
+# These choose hardware, so they have no place on a page whose hardware is chosen by name.
+OF_HARDWARE = ("device", "vendor", "generation", "tier")
+# What a page does anyway, so that it is no active filter.
+_DEFAULTS = {"backend": "best", "profile": "standard", "framework": "suite"}
 
 
 def choose(
-    service: Service, among: Sequence[str] = (), *, by_device: bool = True, by_family: bool = False
+    medians: Medians,
+    among: Collection[Purchase] = (),
+    *,
+    without: Collection[str] = (),
 ) -> Filters:
     """Draws them into the open container. They open on what has data for the hardware `among`."""
-    ignored = [*(() if by_family else _FAMILY), *(() if by_device else ["device"])]
-    filters = listings.opening(service.medians, _from_url(ignored), among)
-    if not by_device or st.query_params.get("device") == ALL:
+    given = _from_url(without)
+    filters = opening.filled_in(medians, Filters(backend="best").but(**given), among)
+    if "device" in without or st.query_params.get("device") == ALL:
         filters = filters.but(device=None)
-    known = listings.known_series(service.medians)
-    measured = [series for series in known if series.workload == filters.workload]
+    carried = {name: value for name, value in given.items() if name not in OF_HARDWARE}
+    address.note_filters(carried | {"workload": filters.workload})
 
-    def box(label: str, key: str, *options: Any, width: Any = "stretch") -> None:
-        current = str(getattr(filters, key) or options[0])
+    def box(name: str, options: list[Any], width: Any = "stretch") -> None:
+        value = getattr(filters, name)
+        current = str(options[0] if value is None else value)
         choices = dict.fromkeys([*map(str, options), current])
-        st.selectbox(label, choices, width=width, **address.tied(key, current))
+        title = wording.filter_title(name)
+        st.selectbox(title, choices, width=width, **address.tied(name, current))
 
-    box("Workload", "workload", *MEASURES, width=210)
+    box("workload", list(MEASURES), width=210)
     with st.popover("Filters"):
-        if by_device:
-            box("Device", "device", ALL, "gpu", "cpu")
-        box("Profile", "profile", *PROFILES)
-        st.caption(wording.PROFILES)
-        box("Back end", "backend", "best", *BACKENDS)
-        box("Framework release", "framework", "suite", ALL, *_sorted(s.framework for s in known))
-        sizes = listings.memory_sizes(service.medians).values()
-        box("Memory, GB", "memory_gb", ALL, *_sorted(size for each in sizes for size in each))
-        for label, key in (
-            ("Batch size", "batch_size"),
-            ("Sequence length", "sequence_length"),
-            ("Precision", "precision"),
-        ):
-            if found := _sorted(getattr(each, key) for each in (*measured, filters)):
-                box(label, key, USUAL, *found)
-        if by_family:
-            published = listings.published_figures(service.medians, Filters())
-            chips = {series.chip for series in known} | {figure.chip for figure in published}
-            families = set(map(family_of, chips))
-            generations = sorted(_sorted(f.generation for f in families), key=generation_order)
-            box("Vendor", "vendor", ALL, *charts.VENDORS)
-            box("Generation", "generation", ALL, *generations)
-            box("Tier", "tier", ALL, *_sorted(family.tier for family in families))
+        for name, options in _options(medians, filters).items():
+            if name not in without:
+                box(name, options)
+            if name == "profile":
+                st.caption(wording.PROFILES)
     return filters
 
 
-def _from_url(ignored: Sequence[str]) -> Filters:
-    """Pages set each machine's best back end side by side unless another is asked for."""
-    given: dict[str, Any] = {"backend": "best"}
-    for key in Filters.model_fields:
-        text = st.query_params.get(key)
-        if not text or key in ignored or (text in (ALL, USUAL) and key != "framework"):
+def show_active(filters: Filters) -> None:
+    """Each filter that the visitor has set, as a link that clears it."""
+    active = {
+        name: value
+        for name in Filters.model_fields
+        if name in st.query_params and name != "workload"
+        for value in [getattr(filters, name)]
+        if value not in (None, _DEFAULTS.get(name))
+    }
+    chips = {
+        f"{wording.filter_title(name)}: {value} ✕": address.here(**{name: None})
+        for name, value in active.items()
+    }
+    if chips:
+        clear = {"Clear all filters": address.here(**dict.fromkeys(active))}
+        widgets.onward(chips | clear, style="active")
+
+
+def say_what_is_hidden(medians: Medians, filters: Filters, *among: Purchase) -> None:
+    """In place of an empty table."""
+    filters = compare.sized(filters, among[0]) if len(among) == 1 else filters
+    names = [purchase.hardware for purchase in among]
+    widgets.say(what_filters_hide(medians.of, filters, names), style="notice")
+
+
+def _options(medians: Medians, filters: Filters) -> dict[str, list[Any]]:
+    """Each filter's choices, with its default first. A parameter with no results has no box."""
+    known = listings.known_series(medians)
+    measured = [series.parameters for series in known if series.workload == filters.workload]
+    parameters = {name: _sorted(getattr(each, name) for each in measured) for name in PARAMETERS}
+    published = listings.published_figures(medians, Filters())
+    families = {family_of(each.chip) for each in known} | {family_of(f.chip) for f in published}
+    sizes = (size for each in listings.memory_sizes(medians).values() for size in each)
+    return {
+        "device": [ALL, "gpu", "cpu"],
+        "profile": list(PROFILES),
+        "backend": ["best", *BACKENDS],
+        "framework": ["suite", ALL, *_sorted(series.framework for series in known)],
+        "memory_gb": [ALL, *_sorted(sizes)],
+        **{name: [USUAL, *values] for name, values in parameters.items() if values},
+        "vendor": [ALL, *charts.VENDORS],
+        "generation": [ALL, *sorted(_sorted(f.generation for f in families), key=generation_order)],
+        "tier": [ALL, *_sorted(family.tier for family in families)],
+    }
+
+
+def _from_url(without: Collection[str]) -> dict[str, Any]:
+    given = {}
+    for name in Filters.model_fields:
+        text = st.query_params.get(name)
+        is_default = text == USUAL or (text == ALL and name not in ("framework", "lora_targets"))
+        if not text or name in without or is_default:
             continue
         try:
-            given[key] = getattr(Filters.model_validate({key: text}), key)
+            given[name] = getattr(Filters.model_validate({name: text}), name)
         except ValidationError:
-            widgets.say(f"The link's {key}, {text[:60]!r}, is not valid: ignored.", style="notice")
-    return Filters(**given)
+            widgets.say(f"The link's {name}, {text[:60]!r}, is not valid: ignored.", style="notice")
+    return given
 
 
 def _sorted(values: Iterable[Any]) -> list[Any]:
-    return sorted(set(filter(None, values)))
+    return sorted({value for value in values if value is not None})

@@ -9,7 +9,6 @@ from macbench_aggregator.ingest.admission import Refusal
 from macbench_aggregator.pages import widgets
 from macbench_aggregator.service import Service
 from macbench_aggregator.views import fleet
-from macbench_aggregator.views.wording import count_machines
 
 
 def show(service: Service) -> None:
@@ -22,23 +21,23 @@ def show(service: Service) -> None:
     try:
         found = fleet.of(service.medians, group)
     except Refusal as refusal:
-        st.warning(str(refusal))
-    else:
-        _attention(found)
+        widgets.say(str(refusal), style="notice")
+        _how_to_join(service, group if re.fullmatch(r"[a-z0-9][a-z0-9-]*", group) else "NAME")
+        return
+    _attention(found)
+    if found.machines:
         st.subheader("Machines", anchor=False)
         widgets.table(fleet.FleetMachine, found.machines, "fleet")
-        if found.cases:
-            _over_time(service, group, found)
-    _how_to_join(service, group if re.fullmatch(r"[a-z0-9][a-z0-9-]*", group) else "NAME")
+    if found.cases:
+        _over_time(service, group, found)
+    _how_to_join(service, group)
+    _how_to_retire(service, group)
 
 
 def _attention(found: fleet.Fleet) -> None:
-    troubled, count = sum(bool(row.trouble) for row in found.machines), len(found.machines)
-    if not troubled:
-        widgets.say(f"{count_machines(count)}. Nothing needs attention.")
+    widgets.say(found.summary, style="answer bad" if found.attention else "answer")
+    if not found.attention:
         return
-    needs = "needs" if troubled == 1 else "need"
-    widgets.say(f"{troubled:,} of {count_machines(count)} {needs} attention.", style="notice")
     with st.container(key="attention"):
         widgets.table(fleet.Attention, found.attention, "attention")
 
@@ -57,8 +56,18 @@ def _how_to_join(service: Service, group: str) -> None:
     st.subheader("Add a machine", anchor=False)
     st.write("Run this on it. The first report founds the group; later ones need the same secret.")
     command = (
-        "MACBENCH_GROUP_SECRET='YOUR SECRET' .venv/bin/macbench-agent submit "
+        "MACBENCH_GROUP_SECRET='YOUR SECRET' macbench-agent submit "
         f'{widgets.server_flags(service)} --group {group} --label "Studio 1"'
     )
     st.code(command, "bash", wrap_lines=True)
     st.caption("The secret has at least 12 characters. The label is public.")
+
+
+def _how_to_retire(service: Service, group: str) -> None:
+    st.subheader("Retire a machine", anchor=False)
+    st.write("Run this anywhere. The machine is no longer watched, and its results stay.")
+    command = (
+        "MACBENCH_GROUP_SECRET='YOUR SECRET' macbench-agent retire "
+        f'"Studio 1" {widgets.server_flags(service)} --group {group}'
+    )
+    st.code(command, "bash", wrap_lines=True)

@@ -3,47 +3,58 @@
 import streamlit as st
 
 from macbench_aggregator.exports import plots
-from macbench_aggregator.pages import address, widgets
+from macbench_aggregator.pages import address, pickers, widgets
 from macbench_aggregator.pages import filters as filter_row
+from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.service import Service
-from macbench_aggregator.views import generations, listings
+from macbench_aggregator.views import generations, hardware, listings, opening
+from macbench_aggregator.views.filters import Filters
+from macbench_aggregator.views.generations import Generation
+from macbench_shared.analysis.purchases import Purchase
+
+MAX_CARDS = 20
 
 
 def show(service: Service) -> None:
     medians = service.medians
     st.title("What would an upgrade gain?", anchor=False)
-    known = listings.hardware(medians)
-    baseline = listings.resolved(medians, st.query_params.get("baseline", "")) or None
-    cards = [listings.resolved(medians, card) for card in st.query_params.get_all("card")[:20]]
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.selectbox(
-            "My chip or card",
-            dict.fromkeys(filter(None, [*known, baseline])),
-            None,
-            placeholder="Choose, to read the rest as multiples",
-            filter_mode="contains",
-            width=400,
-            **address.tied("baseline", baseline),
-        )
-        filters = filter_row.choose(service, [baseline] if baseline else listings.macs(medians))
+        baseline = pickers.one(medians, "My chip or card", "baseline")
+        filters = filter_row.choose(medians, opening.macs(medians))
+    filter_row.show_active(filters)
+    pickers.explain_one(medians, "baseline")
+    cards = pickers.purchases_of(pickers.typed_matches(medians, "card", MAX_CARDS))
     rows = generations.generations(medians.of, filters, cards, baseline)
     has_macs = any(row.vendor == "Apple" for row in rows)
-    others = generations.in_order([] if has_macs else listings.published_beside(medians, filters))
-    if not has_macs:
+    published = [] if has_macs else listings.published_beside(medians, filters.but(device="gpu"))
+    others = generations.in_order(published)
+    has_gains = any(row.multiple for row in rows)
+    widgets.say(*generations.conclusion(rows))
+    if baseline and not has_gains:
+        _offer_other_workloads(medians, filters, baseline)
+    if not rows and listings.known_series(medians):
+        filter_row.say_what_is_hidden(medians, filters.pinned())
+    elif not has_macs:
         st.info("No Mac has reported this yet.")
-    if baseline and not any(row.multiple for row in rows):
-        widgets.say(f"{baseline} has no figure for this workload to divide by.", style="notice")
     if rows or others:
         widgets.chart(plots.generations(rows, others, filters), "generations")
     if rows:
-        st.caption("A gain is over the nearest earlier chip of the same tier and form.")
-        widgets.table(generations.Generation, rows, "generations")
+        shown = Generation.SHOWN_WITH_BASELINE if has_gains else Generation.SHOWN
+        if not has_gains:
+            st.caption("Until you choose yours, a gain is over the chip's nearest predecessor.")
+        widgets.table(Generation, rows, "generations", shown)
         contenders = generations.contenders(medians.of, filters)
-        st.multiselect(
-            "Show only these cards",
-            dict.fromkeys([*(r.hardware for r in contenders if r.vendor != "Apple"), *cards]),
-            max_selections=20,
-            select_all=False,
-            **address.tied("card", cards),
-        )
+        options = [row.hardware for row in contenders if row.vendor != "Apple"]
+        pickers.several(medians, "Show only these cards", "card", options, MAX_CARDS)
+        widgets.onward({"Link to this view": address.here()})
     widgets.published_table(others)
+
+
+def _offer_other_workloads(medians: Medians, filters: Filters, baseline: Purchase) -> None:
+    """The page never changes the workload by itself."""
+    own = hardware.workloads(medians, Filters(backend="best"), baseline)
+    measured = dict.fromkeys(row.workload for row in own if row.speed)
+    measured.pop(str(filters.workload), None)
+    advice = " It has one for these workloads:" if measured else ""
+    widgets.say(f"{baseline} has no figure here to compare with.{advice}", style="notice")
+    widgets.onward({workload: address.here(workload=workload) for workload in measured})

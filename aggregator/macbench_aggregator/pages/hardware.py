@@ -1,67 +1,69 @@
 """One hardware: its workloads, what fits, its machines, and the reports behind each figure."""
 
+from functools import partial
+
 import streamlit as st
 
 from macbench_aggregator.exports import plots
-from macbench_aggregator.pages import address, widgets
+from macbench_aggregator.pages import address, pickers, widgets
 from macbench_aggregator.pages import filters as filter_row
 from macbench_aggregator.service import Service
-from macbench_aggregator.views import compare, hardware, listings
+from macbench_aggregator.views import batches, hardware, listings
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.leaderboard import Standing
-
-_WORKLOAD_COLUMNS = ("workload", "speed", "quartiles", "machines", "software", "remark")
+from macbench_shared.analysis.purchases import Purchase
 
 
 def show(service: Service) -> None:
     medians = service.medians
-    known = listings.hardware(medians)
-    asked = st.query_params.get("name", "")
-    name = listings.resolved(medians, asked)
-    widgets.title(name if name in known else "Hardware")
+    heading = st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.selectbox(
-            "Hardware",
-            known,
-            None,
-            placeholder="Type a name",
-            filter_mode="contains",
-            width=400,
-            **address.tied("name", name if name in known else None),
-        )
-        if name in known:
-            filters = filter_row.choose(service, [name], by_device=False)
-    if name not in known:
-        notice = asked and listings.directory(medians).find(asked).doubt
-        widgets.say(notice or ("Choose one." if known else "No reports yet."), style="notice")
+        if purchase := pickers.one(medians, "Hardware", "name"):
+            # Where the name tells the size of the memory, a filter could only contradict it.
+            without = [*filter_row.OF_HARDWARE, *(["memory_gb"] if purchase.memory_gb else [])]
+            filters = filter_row.choose(medians, [purchase], without=without)
+    with heading:
+        widgets.title(str(purchase or "Hardware"))
+    pickers.explain_one(medians, "name")
+    if not purchase:
+        if "name" not in st.query_params:
+            st.info("Choose one." if listings.hardware(medians) else "No reports yet.")
         return
+    filter_row.show_active(filters)
     widgets.onward(
         {
-            "Compare it with others": address.link("compare", hardware=name),
-            "Read the others as multiples of it": address.link("generations", baseline=name),
+            "Compare it with others": address.link("compare", hardware=str(purchase)),
+            "What would an upgrade gain?": address.link("generations", baseline=str(purchase)),
+            "Link to this view": address.here(),
         }
     )
     st.subheader("Its workloads", anchor=False)
-    if rows := hardware.workloads(medians, filters, name):
-        widgets.table(Standing, rows, "workloads", _WORKLOAD_COLUMNS)
-    else:
-        st.info("No reports match these filters.")
-    if capacities := hardware.capacities(medians, filters, name):
+    if not (rows := hardware.workloads(medians, filters, purchase)):
+        filter_row.say_what_is_hidden(medians, filters.for_any_workload(), purchase)
+        return
+
+    def link(row: Standing, column: str) -> str | None:
+        return address.here(workload=row.workload) if column == "workload" else None
+
+    widgets.table(Standing, rows, "workloads", hardware.WORKLOAD_COLUMNS, links=link)
+    if capacities := hardware.capacities(medians, filters, purchase):
         st.subheader("What fits", anchor=False)
         widgets.table(hardware.Capacity, capacities, "capacity")
-    _one_figure(service, filters, name)
+    _one_figure(service, filters, purchase)
 
 
-def _one_figure(service: Service, filters: Filters, name: str) -> None:
-    page = widgets.page_number()
-    reports = hardware.evidence(service.store, service.medians, filters, name, page)
-    if not reports and page == 1:
-        return
+def _one_figure(service: Service, filters: Filters, purchase: Purchase) -> None:
+    medians, page = service.medians, widgets.page_number()
+    evidence = partial(hardware.evidence, service.store, medians, filters, purchase)
     st.subheader(f"Behind the figure for {filters.workload}", anchor=False)
-    if machines := hardware.machines(service.medians, filters, name):
-        widgets.chart(plots.spread(machines, name, filters), "spread")
-    if fits := compare.fits(service.medians, filters, [name]):
-        widgets.table(compare.Fit, fits, "fits", compare.Fit.SHOWN[1:])
-    st.caption("The signed reports, newest first.")
-    widgets.table(hardware.Evidence, reports, "reports")
-    widgets.page_buttons(page, is_last=len(reports) < hardware.REPORTS_A_PAGE)
+    if not (reports := evidence(page)) and page == 1:
+        filter_row.say_what_is_hidden(medians, filters, purchase)
+        return
+    if machines := hardware.machines(medians, filters, purchase):
+        widgets.chart(plots.spread(machines), "spread")
+    if fits := batches.fits(medians, filters, [purchase]):
+        widgets.table(batches.Fit, fits, "fits", batches.Fit.SHOWN[1:])
+    st.caption("The signed reports, newest first. A download has all of them, not only this page.")
+    widgets.table(hardware.Evidence, reports, "reports", every_row=evidence)
+    is_last = len(reports) < hardware.REPORTS_A_PAGE or not evidence(page + 1)
+    widgets.page_buttons(page, is_last)

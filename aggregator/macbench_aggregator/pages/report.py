@@ -4,10 +4,11 @@ from dataclasses import asdict
 
 import streamlit as st
 
-from macbench_aggregator.exports import plots
+from macbench_aggregator.exports import columns, plots
 from macbench_aggregator.pages import address, widgets
 from macbench_aggregator.service import Service
-from macbench_aggregator.views.report import Placing, conclusion, fetch, placings
+from macbench_aggregator.views import diagnosis
+from macbench_aggregator.views.report import Placing, fetch
 from macbench_shared.analysis import narrative
 from macbench_shared.contract.envelope import open_report
 from macbench_shared.contract.report import Report
@@ -15,21 +16,18 @@ from macbench_shared.contract.report import Report
 
 def show(service: Service) -> None:
     st.title("Is my machine normal?", anchor=False)
-    if not (report_id := widgets.typed("Report id", "id", 100).strip().lower()):
+    if not (pasted := widgets.typed("Report id, or its link", "id", 400).strip()):
         st.info("Open the link that `macbench-agent submit` printed, or paste a report's id.")
         return
-    kept = fetch(service.store, report_id)
+    kept = fetch(service.store, pasted)
     signed = open_report(kept.envelope)
     report = signed.report
-    rows = placings(service.medians, report)
+    found = diagnosis.of(service.medians, report, kept)
+    rows = found.rows
     cases = [narrative.case_name(result.case) for result in report.results]
-    widgets.say(*conclusion(rows))
+    widgets.say(*found.sentences, style="answer bad" if found.is_bad_news else "answer")
     name = f"{report.label}: " if report.label else ""
     st.text(f"{name}{narrative.machine_line(report.machine)}, {report.started_at:%Y-%m-%d}")
-    if kept.held:
-        widgets.say(f"This report is held out of the ranking: {kept.held}", style="notice")
-    held = (f"{cases[n]} is held out of the ranking: {why}" for n, why in kept.held_results.items())
-    widgets.say(*held, style="notice")
     hardware = dict.fromkeys(row.hardware for row in rows)
     widgets.onward({f"All of {each}": address.link("hardware", name=each) for each in hardware})
 
@@ -48,11 +46,13 @@ def show(service: Service) -> None:
         case = widgets.choose("Case", "case", timed, width=480)
         widgets.chart(plots.step_times(report, timed[case], case), "step-times")
     with st.expander("Every trial"):
-        st.dataframe(_trials(report), hide_index=True)
+        trials = _trials(report)
+        headers = {name: columns.header(name.replace(".", ": ")) for row in trials for name in row}
+        st.dataframe(trials, column_config=headers, hide_index=True)
 
     with st.expander("The machine's fingerprint"):
         facts = narrative.facts(report.model_dump(include={"machine", "system", "software"}))
-        st.dataframe([{"fact": fact, "value": value} for fact, value in facts], hide_index=True)
+        st.dataframe([{"Fact": fact, "Value": value} for fact, value in facts], hide_index=True)
 
     st.subheader("Signature", anchor=False)
     st.text(f"Verified just now. Key: {report.public_key}\nReceived {kept.received_at:%F %R} UTC.")

@@ -6,19 +6,21 @@ into select boxes, chart data, `st.text` and the functions here, which escape it
 
 import html
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, get_args
 from urllib.parse import urlsplit
 
+import pyarrow as pa
 import streamlit as st
 
-from macbench_aggregator.exports import charts, formats, sheets
+from macbench_aggregator.exports import charts, columns, formats, sheets
 from macbench_aggregator.imports import published
 from macbench_aggregator.pages import address
 from macbench_aggregator.service import Service
 from macbench_aggregator.store.tables import to_table
-from macbench_aggregator.views.compare import Choice
+from macbench_shared import amounts
+from macbench_shared.errors import UserError
 
 ALL = "all"
 # A longer table is for the fold-out and the downloads.
@@ -34,10 +36,14 @@ STYLE = """
 [data-testid=stMain] h3 {font-size: 1.3rem}
 .sheet a, .onward a {color: #3D8FCB; text-decoration: none}
 .sheet a:hover, .onward a:hover {text-decoration: underline}
+.onward {display: flex; flex-wrap: wrap; gap: .3rem 1.2rem; overflow-wrap: anywhere}
+.active {gap: .4rem; align-items: center; font-size: .9rem}
+.active a:not(:last-child) {border: 1px solid #E69F00; border-radius: 1rem; padding: .1rem .7rem;
+    color: inherit}
 .answer, .notice {border-left: 4px solid #0072B2; padding: .1rem .8rem; overflow-wrap: anywhere}
 .answer p {font-size: 1.1rem}
 .answer p, .notice p {margin: .3rem 0}
-.notice {border-color: #E69F00}
+.notice, .answer.bad {border-color: #E69F00}
 .heading {font-weight: 600; margin: 0}
 .small {font-size: .8rem; opacity: .7; margin: 0; overflow-wrap: anywhere}
 """
@@ -62,12 +68,16 @@ def typed(label: str, key: str, max_chars: int, width: int = 480) -> str:
 def number(
     label: str, key: str, default: int | None = None, least: int = 1, most: int = 10**9
 ) -> int | None:
+    """A whole number, as people type it. One that cannot be used raises a `UserError`."""
+    text = st.query_params.get(key, "" if default is None else str(default))
+    st.text_input(label, width=160, **address.tied(key, text[: amounts.MAX_LENGTH]))
     try:
-        current: int | None = min(max(int(float(st.query_params[key])), least), most)
-    except (KeyError, ValueError, OverflowError):
-        current = default
-    st.number_input(label, least, most, None, width=160, **address.tied(key, current))
-    return current
+        value = amounts.read_count(text) if text.strip() else default
+    except UserError as error:
+        raise UserError(f"{label}: {error}") from error
+    if value is not None and not least <= value <= most:
+        raise UserError(f"{label}: {value:,} is not between {least:,} and {most:,}.")
+    return value
 
 
 def page_number() -> int:
@@ -90,8 +100,7 @@ def server_flags(service: Service) -> str:
 
 
 def submit_command(service: Service) -> None:
-    command = f"make install && .venv/bin/macbench-agent submit {server_flags(service)}"
-    st.code(command, "bash", wrap_lines=True)
+    st.code(f"macbench-agent submit {server_flags(service)}", "bash", wrap_lines=True)
 
 
 def title(text: str) -> None:
@@ -105,9 +114,9 @@ def say(*sentences: str, style: str = "answer") -> None:
         st.html(f'<div class="{style}">{lines}</div>')
 
 
-def onward(links: dict[str, str]) -> None:
+def onward(links: dict[str, str], style: str = "") -> None:
     anchors = (f'<a href="{html.escape(to)}">{html.escape(text)}</a>' for text, to in links.items())
-    st.html(f'<div class="onward">{" &nbsp;·&nbsp; ".join(anchors)}</div>')
+    st.html(f'<div class="onward {style}">{"".join(anchors)}</div>')
 
 
 def chart(spec: charts.Spec, name: str) -> None:
@@ -126,19 +135,43 @@ def chart(spec: charts.Spec, name: str) -> None:
             _download(format.upper(), f"{name}.{format}", draw)
 
 
-def table(kind: type, rows: Sequence[Any], name: str, first: Sequence[str] = ()) -> None:
-    """Shows the columns in `first`, or else the kind's own choice. A download has every row."""
-    st.html(sheets.as_html(sheets.sheet(kind, rows[:MAX_ROWS], first), _link))
+def table(
+    kind: type,
+    rows: Sequence[Any],
+    name: str,
+    first: Sequence[str] = (),
+    *,
+    links: sheets.Links | None = None,
+    every_row: Callable[[], Sequence[Any]] | None = None,
+) -> None:
+    """Shows the columns in `first`, or else the kind's own choice.
+
+    A download has every row. Where `rows` is one page of them, `every_row` fetches all.
+    """
+    st.html(sheets.as_html(sheets.sheet(kind, rows[:MAX_ROWS], first), links or usual_link))
     if len(rows) > MAX_ROWS:
-        st.caption(f"The first {MAX_ROWS} of {len(rows):,} rows.")
+        st.caption(f"The first {MAX_ROWS} of {len(rows):,} rows. A download has them all.")
+    whole_table = every_row or (lambda: rows)
+
+    def file(format: formats.Format) -> bytes:
+        return formats.file(kind, whole_table(), format, first)
+
     with st.container(horizontal=True, vertical_alignment="center"):
         for format in get_args(formats.Format):
             label = format.upper() if format in ("csv", "json") else format.title()
-            make = partial(formats.file, kind, rows, format, first)
-            _download(label, formats.file_name(name, format), make)
-        whole = st.toggle("Sort and search", key=f"whole {name}")
-    if whole:
-        st.dataframe(to_table(kind, rows), hide_index=True, placeholder="")
+            _download(label, formats.file_name(name, format), partial(file, format))
+        is_sortable = st.toggle("Sort and search", key=f"whole {name}")
+    if is_sortable:
+        _sortable(to_table(kind, whole_table()))
+
+
+def _sortable(whole: pa.Table) -> None:
+    """Every column that holds anything, under its header."""
+    units = set(whole["unit"].to_pylist()) if "unit" in whole.column_names else set()
+    unit = units.pop() if len(units) == 1 else None
+    filled = [name for name in whole.column_names if whole[name].null_count < len(whole)]
+    headers = {name: columns.header(name, unit) for name in filled}
+    st.dataframe(whole.select(filled), column_config=headers, hide_index=True, placeholder="")
 
 
 def published_table(figures: Sequence[published.Published]) -> None:
@@ -148,7 +181,7 @@ def published_table(figures: Sequence[published.Published]) -> None:
         table(published.Published, figures, "published")
 
 
-def _link(row: Any, column: str) -> str | None:
+def usual_link(row: Any, column: str) -> str | None:
     if not (cell := getattr(row, column)):
         return None
     if column in sheets.REPORT_COLUMNS:
@@ -157,9 +190,9 @@ def _link(row: Any, column: str) -> str | None:
         return str(cell)
     if column not in ("hardware", "workload") or not getattr(row, "hardware", None):
         return None
-    choice = Choice.read(row.hardware)
-    own = {"workload": getattr(row, "workload", None), "memory_gb": choice.memory_gb}
-    return address.link("hardware", name=choice.hardware, **{k: v for k, v in own.items() if v})
+    own = {"workload": getattr(row, "workload", None), "profile": getattr(row, "profile", None)}
+    given = {key: value for key, value in own.items() if value not in (None, "standard")}
+    return address.link_with_filters("hardware", name=row.hardware, **given)
 
 
 def _here() -> str:

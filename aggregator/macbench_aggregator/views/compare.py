@@ -1,46 +1,35 @@
-"""Hardware side by side: ratios with intervals, batch-size curves, and what fits."""
+"""Hardware side by side: each workload's speeds, and their ratios with intervals."""
 
 import math
-import re
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from macbench_aggregator.ranking import fits as voted
-from macbench_aggregator.ranking.medians import Figures, Medians
+from macbench_aggregator.ranking.medians import Figures
 from macbench_aggregator.views import intervals, wording
 from macbench_aggregator.views.filters import MEASURES, Filters
-from macbench_aggregator.views.leaderboard import Source, chosen, note_of, status_of
+from macbench_aggregator.views.leaderboard import note_of, status_of
+from macbench_aggregator.views.selection import Source, chosen
+from macbench_shared.analysis.purchases import Purchase
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.analysis.verdict import MIN_CHANGE
 
 MAX_COMPARED = 6
-
-
-@dataclass(frozen=True)
-class Choice:
-    """Hardware, perhaps with one size of memory: `Apple M1 (8-core GPU, laptop) with 16 GB`."""
-
-    hardware: str
-    memory_gb: int | None = None
-
-    @classmethod
-    def read(cls, text: str) -> "Choice":
-        sized = re.fullmatch(r"(.*) with (\d{1,6}) ?GB", text, re.IGNORECASE)
-        return cls(sized[1], int(sized[2])) if sized else cls(text)
-
-    def __str__(self) -> str:
-        return f"{self.hardware} with {self.memory_gb} GB" if self.memory_gb else self.hardware
+NO_DATA = "no_data"
+# A note names this many of the other ways in which some hardware was measured.
+MAX_WAYS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Comparison(wording.Named):
     workload: str
+    # The purchase, with its size of memory if one was chosen.
     hardware: str
     status: str
     speed: float | None
     unit: str
     machines: int
-    # Against the first hardware chosen.
+    # Against `baseline`.
     ratio: float | None
     ratio_low: float | None
     ratio_high: float | None
@@ -49,11 +38,15 @@ class Comparison(wording.Named):
     backend: str | None
     framework: str | None
     note: str | None
+    # The first of the chosen hardware that has a figure for this workload.
+    baseline: str | None
+    setup: str | None
+    question: str
 
-    CONTEXT = ("workload",)
+    CONTEXT = ("workload", "baseline")
     SHOWN = (
         *("hardware", "speed", "ratio", "interval", "verdict"),
-        *("machines", "software", "gpu_speedup", "note"),
+        *("machines", "software", "setup", "gpu_speedup", "note"),
     )
 
     @property
@@ -61,146 +54,148 @@ class Comparison(wording.Named):
         return wording.span(self.ratio_low, self.ratio_high)
 
 
-@dataclass(frozen=True)
-class CurvePoint(wording.Named):
-    hardware: str
-    batch_size: int
-    status: str
-    samples_per_second: float | None
-    machines: int
-    speed: float | None
-    unit: str
-    backend: str
-    framework: str
-
-    SHOWN = ("hardware", "batch_size", "speed", "machines", "software")
+def figures_of(source: Source, filters: Filters, purchase: Purchase) -> list[Figures]:
+    """One purchase's figures that pass the filters, the suite's release first."""
+    found = chosen(source, sized(filters, purchase), [purchase.hardware])
+    return sorted(found, key=lambda figures: not figures.series.is_suite_release)
 
 
-@dataclass(frozen=True)
-class Fit(voted.Fit):
-    workload: str
-    other_release: str | None
-
-    CONTEXT = ("workload",)
-    SHOWN = ("hardware", "memory_gb", "largest", "failed_at_batch", "machines", "other_release")
-
-    @property
-    def largest(self) -> int | str:
-        return self.largest_batch or wording.DOES_NOT_FIT
+def sized(filters: Filters, purchase: Purchase) -> Filters:
+    """A card's name already tells its size. A Mac's size of memory becomes a filter."""
+    is_sized = purchase.memory_gb and not purchase.is_card
+    return filters.but(memory_gb=purchase.memory_gb) if is_sized else filters
 
 
-def compare(source: Source, filters: Filters, hardware: list[str]) -> list[Comparison]:
-    rows = []
-    for workload in MEASURES:
-        found = {name: _figures(source, filters.applied_to(workload), name) for name in hardware}
-        base = next(iter(found[hardware[0]]), None)
-        for name in hardware:
-            own = [_against(workload, name, figures, base) for figures in found[name]]
-            rows += own or [_against(workload, name, None, base)]
-    return rows
+def measured_otherwise(source: Source, filters: Filters, purchase: Purchase) -> str | None:
+    """For a purchase that has no result under these filters: how its hardware was measured."""
+    loosest = Filters(workload=filters.workload, framework="all")
+    ways = dict.fromkeys(
+        _way(figures, sized(filters, purchase))
+        for figures in chosen(source, loosest, [purchase.hardware])
+    )
+    named = "; ".join([way for way in ways if way][:MAX_WAYS_NAMED])
+    return f"measured only with {named}" if named else None
+
+
+def compare(source: Source, filters: Filters, purchases: Sequence[Purchase]) -> list[Comparison]:
+    return [
+        row
+        for workload in MEASURES
+        for row in _of_workload(source, filters.applied_to(workload), purchases)
+    ]
 
 
 def answered(rows: list[Comparison], least: int = 1) -> list[Comparison]:
     """The workloads that at least so many of them have tried."""
-    tried = Counter(row.workload for row in rows if row.status != "no_data")
+    tried = Counter(row.workload for row in rows if row.status != NO_DATA)
     return [row for row in rows if tried[row.workload] >= least]
 
 
 def conclusion(rows: list[Comparison]) -> list[str]:
     """One workload's rows as sentences."""
-    base, sentences = rows[0], []
+    measured = [row for row in rows if row.speed]
+    setups_differ = len({row.setup for row in measured}) > 1
+
+    def name(row: Comparison) -> str:
+        return f"{row.label} ({row.setup})" if setups_differ and row.setup else row.label
+
+    sentences = []
     for row in rows:
         if not row.speed:
-            sentences.append(f"{row.label}: {wording.outcome(row.status)}.")
-        elif not row.ratio:
-            sentences.append(f"{row.label} runs it, at {rounded(row.speed)} {row.unit}.")
-        elif row is not base:
+            why = f" ({row.note})" if row.status == NO_DATA and row.note else ""
+            sentences.append(f"{row.label}: {wording.outcome(row.status)}{why}.")
+        elif len(measured) == 1 or not row.ratio:
+            sentences.append(f"{name(row)} runs it, at {rounded(row.speed)} {row.unit}.")
+        elif row is not measured[0]:
             doubt = "" if row.verdict in ("faster", "slower") else f": {row.verdict}"
             times = f"is {rounded(row.ratio, 2)} times as fast as"
             if row.ratio < 1:
                 times = f"has {rounded(100 * row.ratio, 2)}% of the speed of"
-            sentences.append(f"{row.label} {times} {base.label}{doubt}.")
+            sentences.append(f"{name(row)} {times} {name(measured[0])}{doubt}.")
     return sentences
 
 
-def curves(source: Source, filters: Filters, hardware: list[str]) -> list[CurvePoint]:
-    return [
-        CurvePoint(
-            hardware=name,
-            batch_size=series.batch_size,
-            status=status_of(figures),
-            samples_per_second=figures.median,
-            machines=figures.machines,
-            speed=wording.in_unit(series, figures.median),
-            unit=wording.unit_of(series.workload),
-            backend=series.backend,
-            framework=series.framework,
-        )
-        for name in hardware
-        for figures in _every_batch(source, filters, name)
-        if (series := figures.series).batch_size
-    ]
+def _of_workload(
+    source: Source, filters: Filters, purchases: Sequence[Purchase]
+) -> list[Comparison]:
+    found = {purchase: figures_of(source, filters, purchase) for purchase in purchases}
+    ran = ((each, figures) for each, own in found.items() for figures in own if figures.median)
+    baseline, base = next(ran, (None, None))
+    rows = []
+    for purchase, own in found.items():
+        blank = _without_data(filters, purchase, baseline)
+        rows += [_with_data(blank, figures, base) for figures in own]
+        if not own:
+            rows.append(replace(blank, note=measured_otherwise(source, filters, purchase)))
+    return rows
 
 
-def fits(medians: Medians, filters: Filters, hardware: list[str]) -> list[Fit]:
-    """By memory size, as one chip is sold with several."""
-    rows, workload = [], str(filters.pinned().workload)
-    for choice in map(Choice.read, hardware):
-        releases = defaultdict(list)
-        for figures in _every_batch(medians.of, filters, choice.hardware):
-            series = figures.series
-            releases[wording.other_release(series.backend, series.framework)].append(series)
-        rows += [
-            Fit(**vars(fit), workload=workload, other_release=release)
-            for release, alike in releases.items()
-            for fit in sorted(medians.fits(alike), key=lambda fit: fit.memory_gb or 0)
-            if (choice.memory_gb or filters.memory_gb) in (None, fit.memory_gb)
-        ]
-    return list(dict.fromkeys(rows))
-
-
-def _figures(source: Source, filters: Filters, name: str) -> list[Figures]:
-    """The suite's release first."""
-    choice = Choice.read(name)
-    sized = filters.but(memory_gb=choice.memory_gb or filters.memory_gb)
-    found = chosen(source, sized, [choice.hardware])
-    return sorted(
-        found, key=lambda f: wording.other_release(f.series.backend, f.series.framework) or ""
-    )
-
-
-def _every_batch(source: Source, filters: Filters, name: str) -> list[Figures]:
-    found = _figures(source, filters.pinned().but(batch_size=None), name)
-    return sorted(found, key=lambda figures: figures.series.batch_size or 0)
-
-
-def _against(workload: str, name: str, own: Figures | None, base: Figures | None) -> Comparison:
-    ratio = low = high = None
-    status = status_of(own) if own else "no_data"
-    verdict = wording.outcome(status)
-    if own and own.median and own is base:
-        ratio, verdict = 1.0, "baseline"
-    elif own and own.median and base and base.median:
-        ratio, reach = own.median / base.median, intervals.reach(own, base)
-        low, high = ratio * math.exp(-reach), ratio * math.exp(reach)
-        verdict = "no clear difference"
-        if abs(ratio - 1) >= MIN_CHANGE and not low <= 1 <= high:
-            verdict = "faster" if ratio > 1 else "slower"
-    elif status == "ok":
-        verdict = f"runs; baseline: {wording.outcome(status_of(base))}" if base else "no data"
+def _without_data(filters: Filters, purchase: Purchase, baseline: Purchase | None) -> Comparison:
     return Comparison(
-        workload=workload,
-        hardware=name,
-        status=status,
-        speed=wording.in_unit(own.series, own.median) if own else None,
-        unit=wording.unit_of(workload),
-        machines=own.machines if own else 0,
-        ratio=ratio,
-        ratio_low=low,
-        ratio_high=high,
-        verdict=verdict,
-        gpu_speedup=own.gpu_speedup if own else None,
-        backend=own.series.backend if own else None,
-        framework=own.series.framework if own else None,
-        note=note_of(own) if own else None,
+        workload=str(filters.workload),
+        hardware=str(purchase),
+        status=NO_DATA,
+        speed=None,
+        unit=wording.unit_of(filters.workload),
+        machines=0,
+        ratio=None,
+        ratio_low=None,
+        ratio_high=None,
+        verdict=wording.outcome(NO_DATA),
+        gpu_speedup=None,
+        backend=None,
+        framework=None,
+        note=None,
+        baseline=str(baseline) if baseline else None,
+        setup=None,
+        question=wording.setting(filters),
     )
+
+
+def _with_data(blank: Comparison, own: Figures, base: Figures | None) -> Comparison:
+    row = replace(
+        blank,
+        status=status_of(own),
+        speed=wording.in_unit(own.series, own.median),
+        machines=own.machines,
+        verdict=wording.outcome(status_of(own)),
+        gpu_speedup=own.gpu_speedup,
+        backend=own.series.backend,
+        framework=own.series.framework,
+        note=note_of(own),
+        setup=wording.setup(own.series) or None,
+    )
+    if not (own.median and base and base.median):
+        return row
+    if own is base:
+        return replace(row, ratio=1.0, verdict="baseline")
+    if _kind_of_work(own) != _kind_of_work(base):
+        return replace(row, verdict="not the same work")
+    ratio, half_width = own.median / base.median, intervals.half_width(own, base)
+    low, high = ratio * math.exp(-half_width), ratio * math.exp(half_width)
+    verdict = "no clear difference"
+    if abs(ratio - 1) >= MIN_CHANGE and not low <= 1 <= high:
+        verdict = "faster" if ratio > 1 else "slower"
+    return replace(row, ratio=ratio, ratio_low=low, ratio_high=high, verdict=verdict)
+
+
+def _kind_of_work(figures: Figures) -> list[str]:
+    """What `ComparisonKey.software` adds when the work itself was different."""
+    parts = figures.series.framework.split(", ")
+    return [part for part in parts if part.startswith(("oneDNN", "workload version"))]
+
+
+def _way(figures: Figures, filters: Filters) -> str:
+    """What sets these figures apart from those that the filters ask for."""
+    series = figures.series
+    sizes = {*figures.ran, *(failure.memory_gb for failure in figures.failures)}
+    listed = " or ".join(str(size) for size in sorted(filter(None, sizes)))
+    differences = {
+        f"{listed} GB": filters.memory_gb not in (None, *sizes),
+        f"its {series.device.upper()}": filters.device not in (None, series.device),
+        f"the {series.profile} profile": filters.profile != series.profile,
+        series.backend: filters.backend not in ("best", series.backend),
+        series.framework: filters.framework not in ("suite", "all", series.framework),
+    }
+    parts = [text for text, differs in differences.items() if differs]
+    return ", ".join(filter(None, [*parts, wording.setup(series)])) or series.parameters.label()

@@ -1,13 +1,18 @@
 """Apple's chips by tier and generation: each against its like before it, and against mine."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from macbench_aggregator.imports.published import Published
 from macbench_aggregator.views import wording
+from macbench_aggregator.views.compare import sized
 from macbench_aggregator.views.filters import Filters
-from macbench_aggregator.views.leaderboard import Source, Standing, standings
+from macbench_aggregator.views.leaderboard import Standing, standings
+from macbench_aggregator.views.selection import Source
+from macbench_shared.analysis.purchases import Purchase
+from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.hardware import APPLE_CHIPS, APPLE_TIERS, family_of, generation_order
 
 REFERENCE_CARDS = 3
@@ -26,6 +31,7 @@ class Generation(wording.Named):
     upper_quartile: float | None
     machines: int
     provisional: bool
+    # Over the nearest earlier chip of its tier and form, which `gain_over` names.
     gain_percent: float | None
     gain_over: str | None
     multiple: float | None
@@ -33,21 +39,35 @@ class Generation(wording.Named):
     framework: str
     established: bool
 
-    SHOWN = ("hardware", "multiple", "speed", "gain", "gain_over", "machines", "software")
+    setup: str | None
+    unranked: str | None
+    workload: str
+    baseline: str | None
+    gain_over_baseline_percent: float | None
+    question: str
+
+    CONTEXT = ("question",)
+    SHOWN = ("hardware", "speed", "gain", "gain_over", "machines", "software", "setup")
+    SHOWN_WITH_BASELINE = ("hardware", "my_gain", "multiple", "speed", "machines", *SHOWN[-2:])
 
     @property
     def gain(self) -> str | None:
-        return None if self.gain_percent is None else f"{self.gain_percent:+.0f}%"
+        return _signed(self.gain_percent)
+
+    @property
+    def my_gain(self) -> str | None:
+        is_mine = self.hardware == self.baseline
+        return "yours" if is_mine else _signed(self.gain_over_baseline_percent)
 
 
 def in_order(figures: list[Published]) -> list[Published]:
     """Published figures by vendor, tier and generation."""
 
-    def place(figure: Published) -> tuple[object, ...]:
+    def position(figure: Published) -> tuple[object, ...]:
         family = family_of(figure.chip)
         return family.vendor, tier_order(family.tier), generation_order(family.generation)
 
-    return sorted(figures, key=place)
+    return sorted(figures, key=position)
 
 
 def tier_order(tier: str | None) -> tuple[int, str]:
@@ -59,7 +79,10 @@ def contenders(source: Source, filters: Filters) -> list[Standing]:
 
 
 def generations(
-    source: Source, filters: Filters, cards: list[str], baseline: str | None = None
+    source: Source,
+    filters: Filters,
+    cards: Sequence[Purchase] = (),
+    baseline: Purchase | None = None,
 ) -> list[Generation]:
     """Apple's rows, then the cards named; else every card with a baseline, or a few without."""
     rows = contenders(source, filters)
@@ -67,16 +90,44 @@ def generations(
     apple.sort(key=lambda r: (tier_order(r.tier), generation_order(r.generation), r.cores or 0))
     others = [row for row in rows if row.vendor != "Apple"]
     if cards:
-        others = [row for row in others if row.hardware in (*cards, baseline)]
+        others = [row for row in others if Purchase(row.hardware) in (*cards, baseline)]
     elif not baseline:
         nvidia = (row for row in others if row.vendor == "NVIDIA" and row.speed)
         commonest = sorted(nvidia, key=lambda row: (not row.established, -row.machines))
         others = sorted(commonest[:REFERENCE_CARDS], key=lambda row: -(row.speed or 0))
-    mine = [row for row in rows if row.hardware == baseline and row.speed]
-    base = min(mine, key=lambda row: _release(row) or "", default=None)
-    before = _predecessors(apple)
     shown = sorted(apple + others, key=lambda row: not row.established)
-    return [_row(row, before.get(row), base) for row in shown]
+    base = _baseline(source, filters, baseline) if baseline else None
+    if base and all(row.hardware != base.hardware for row in shown):
+        shown.insert(0, base)
+    before = _predecessors(apple)
+    question = wording.setting(filters.pinned(), f"against {baseline}" if baseline else None)
+    return [_row(row, before.get(row), base, baseline, question) for row in shown]
+
+
+def conclusion(rows: list[Generation]) -> list[str]:
+    """What the fastest Mac and the fastest card would gain over the baseline."""
+    mine = next((row for row in rows if row.hardware == row.baseline), None)
+    if mine is None:
+        return []
+    if not mine.speed:
+        return [f"Your {mine.hardware} has no speed here: {wording.outcome(mine.status)}."]
+    sentences = [f"Your {mine.label} trains at {rounded(mine.speed)} {mine.unit}."]
+    faster = [
+        row for row in rows if (row.multiple or 0) > 1 and row.established and not row.unranked
+    ]
+    for vendor, kind in (("Apple", "Mac"), ("NVIDIA", "NVIDIA card")):
+        if own := [row for row in faster if row.vendor == vendor]:
+            best = max(own, key=lambda row: row.speed or 0)
+            sentences.append(f"The fastest {kind}, {best.label}, would gain {best.my_gain}.")
+    return sentences if faster else [*sentences, "Nothing that ranks here is faster."]
+
+
+def _baseline(source: Source, filters: Filters, purchase: Purchase) -> Standing | None:
+    """The visitor's own row, whichever hardware the filters are set to show beside it."""
+    own = filters.pinned().but(device=None, memory_gb=None, vendor=None, generation=None, tier=None)
+    rows = standings(source, sized(own, purchase), [purchase.hardware])
+    best = min(rows, key=lambda row: (not row.speed, _release(row) or ""), default=None)
+    return best and replace(best, hardware=str(purchase))
 
 
 def _predecessors(apple: list[Standing]) -> dict[Standing, Standing]:
@@ -108,11 +159,21 @@ def _is_cut(row: Standing) -> bool:
     return (row.cores or 0) < (max(gpu_cores) if row.device == "gpu" else cpu_cores)
 
 
-def _row(row: Standing, before: Standing | None, base: Standing | None) -> Generation:
+def _signed(percent: float | None) -> str | None:
+    return None if percent is None else f"{percent:+,.0f}%"
+
+
+def _row(
+    row: Standing,
+    before: Standing | None,
+    base: Standing | None,
+    baseline: Purchase | None,
+    question: str,
+) -> Generation:
     def times(other: Standing | None) -> float | None:
         return row.speed / other.speed if row.speed and other and other.speed else None
 
-    gain = times(before)
+    gain, multiple = times(before), times(base)
     return Generation(
         hardware=row.hardware,
         vendor=row.vendor,
@@ -127,8 +188,14 @@ def _row(row: Standing, before: Standing | None, base: Standing | None) -> Gener
         provisional=row.provisional,
         gain_percent=gain and 100 * (gain - 1),
         gain_over=before.hardware if before else None,
-        multiple=times(base),
+        multiple=multiple,
         backend=row.backend,
         framework=row.framework,
         established=row.established,
+        setup=row.setup or None,
+        unranked=row.unranked,
+        workload=row.workload,
+        baseline=str(baseline) if baseline else None,
+        gain_over_baseline_percent=multiple and 100 * (multiple - 1),
+        question=question,
     )

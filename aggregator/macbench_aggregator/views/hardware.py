@@ -4,18 +4,22 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from macbench_aggregator.ranking.derive import Series
 from macbench_aggregator.ranking.medians import Medians
+from macbench_aggregator.ranking.series import Series
 from macbench_aggregator.store.database import Cursor, Store
-from macbench_aggregator.views import compare, wording
+from macbench_aggregator.views import batches, wording
+from macbench_aggregator.views.compare import sized
 from macbench_aggregator.views.filters import MEASURES, Filters
-from macbench_aggregator.views.leaderboard import Standing, chosen, standings
+from macbench_aggregator.views.leaderboard import Standing, standings
+from macbench_aggregator.views.selection import chosen
+from macbench_shared.analysis.purchases import Purchase
 from macbench_shared.catalogue.workloads import WORKLOADS
 
 # More dots than this show no more of a spread. A machine's number is a hash, so the first are a
 # fair sample.
 MAX_MACHINES = 500
 REPORTS_A_PAGE = 25
+WORKLOAD_COLUMNS = ("workload", "speed", "quartiles", "machines", "software", "setup", "remark")
 
 _SCOPE = "visible AND list_contains($series, series) AND ($memory IS NULL OR memory_gb = $memory)"
 _MACHINES = f"""
@@ -44,6 +48,8 @@ class Machine:
     unit: str
     results: int
     framework: str
+    hardware: str
+    question: str
 
 
 @dataclass(frozen=True)
@@ -57,8 +63,11 @@ class Evidence:
     speed: float | None
     unit: str
     framework: str
+    hardware: str
+    setup: str | None
+    question: str
 
-    CONTEXT = ("framework",)
+    CONTEXT = ("framework", "setup", "question")
     SHOWN = ("report_id", "speed", "memory_gb", "received_at", "key", "excluded")
 
     @property
@@ -66,20 +75,34 @@ class Evidence:
         return self.public_key[:8]
 
 
-def workloads(medians: Medians, filters: Filters, name: str) -> list[Standing]:
+def workloads(medians: Medians, filters: Filters, purchase: Purchase) -> list[Standing]:
     """Its row on each workload's board, without the rank, which would need every other row."""
     return [
         replace(row, rank=None)
         for workload in MEASURES
-        for row in standings(medians.of, filters.applied_to(workload), [name])
+        for own in [as_measured(medians, filters, purchase, workload)]
+        for row in standings(medians.of, own, [purchase.hardware])
     ]
 
 
-def capacities(medians: Medians, filters: Filters, name: str) -> list[Capacity]:
+def as_measured(
+    medians: Medians, filters: Filters, purchase: Purchase, workload: str | None = None
+) -> Filters:
+    """The filters for one workload: the usual settings, or any if it has no result with those."""
+    workload = workload or filters.pinned().workload
+    own = filters if workload == filters.workload else filters.for_any_workload()
+    own = sized(own, purchase).but(workload=workload)
+    if chosen(medians.of, own.pinned(), [purchase.hardware]):
+        return own.pinned()
+    return own.but(backend=own.backend or "best")
+
+
+def capacities(medians: Medians, filters: Filters, purchase: Purchase) -> list[Capacity]:
     runs: dict[int | None, list[str]] = defaultdict(list)
     fails: dict[int | None, list[str]] = defaultdict(list)
     for spec in WORKLOADS.values():
-        for fit in compare.fits(medians, filters.for_any_workload().but(workload=spec.id), [name]):
+        own = filters.for_any_workload().but(workload=spec.id)
+        for fit in batches.fits(medians, own, [purchase]):
             if (fit.largest_batch or 0) >= spec.batch_size:
                 runs[fit.memory_gb].append(spec.id)
             elif fit.failed_at_batch and fit.failed_at_batch <= spec.batch_size:
@@ -90,42 +113,63 @@ def capacities(medians: Medians, filters: Filters, name: str) -> list[Capacity]:
     ]
 
 
-def machines(medians: Medians, filters: Filters, name: str) -> list[Machine]:
+def machines(medians: Medians, filters: Filters, purchase: Purchase) -> list[Machine]:
     """Each machine's own median."""
-    series = _series(medians, filters, name)
+    filters = as_measured(medians, filters, purchase)
+    if not (series := _series(medians, filters, purchase)):
+        return []
 
-    def query(db: Cursor) -> list[Machine]:
+    def query(db: Cursor) -> list[tuple[int, int | None, float, int]]:
         scope = {"series": list(series), "memory": filters.memory_gb}
-        return [
-            Machine(size, wording.in_unit(own, speed), _unit(own), results, own.framework)
-            for number, size, speed, results in db.execute(_MACHINES, scope).fetchall()
-            for own in [series[number]]
-        ]
+        return db.execute(_MACHINES, scope).fetchall()
 
-    return medians.cached(("machines", *series, filters.memory_gb), query) if series else []
+    rows = medians.cached(("machines", *series, filters.memory_gb), query)
+    question = wording.setting(filters)
+    return [
+        Machine(
+            memory_gb=size,
+            speed=wording.in_unit(series[number], speed),
+            unit=wording.unit_of(filters.workload),
+            results=results,
+            framework=series[number].framework,
+            hardware=purchase.hardware,
+            question=question,
+        )
+        for number, size, speed, results in rows
+    ]
 
 
 def evidence(
-    store: Store, medians: Medians, filters: Filters, name: str, page: int = 1
+    store: Store, medians: Medians, filters: Filters, purchase: Purchase, page: int | None = None
 ) -> list[Evidence]:
-    """The results behind one figure, newest first."""
-    if not (series := _series(medians, filters, name)):
+    """The results behind one figure, newest first: one page of them, or else all."""
+    filters = as_measured(medians, filters, purchase)
+    if not (series := _series(medians, filters, purchase)):
         return []
     scope = {"series": list(series), "memory": filters.memory_gb}
-    window = {"limit": REPORTS_A_PAGE, "offset": (page - 1) * REPORTS_A_PAGE}
+    window = {"limit": page and REPORTS_A_PAGE, "offset": ((page or 1) - 1) * REPORTS_A_PAGE}
     with store.reading() as db:
         rows = db.execute(_REPORTS, scope | window).fetchall()
-    found = []
-    for number, report_id, received_at, key, size, status, excluded, speed in rows:
-        own = series[number]
-        shown = (wording.in_unit(own, speed), _unit(own), own.framework)
-        found.append(Evidence(report_id, received_at, key, size, status, excluded, *shown))
-    return found
+    question = wording.setting(filters)
+    setups = {number: wording.setup(each) or None for number, each in series.items()}
+    return [
+        Evidence(
+            report_id=report_id,
+            received_at=received_at,
+            public_key=public_key,
+            memory_gb=size,
+            status=status,
+            excluded=excluded,
+            speed=wording.in_unit(series[number], speed),
+            unit=wording.unit_of(filters.workload),
+            framework=series[number].framework,
+            hardware=purchase.hardware,
+            setup=setups[number],
+            question=question,
+        )
+        for number, report_id, received_at, public_key, size, status, excluded, speed in rows
+    ]
 
 
-def _series(medians: Medians, filters: Filters, name: str) -> dict[int, Series]:
-    return {f.series.series: f.series for f in chosen(medians.of, filters.pinned(), [name])}
-
-
-def _unit(series: Series) -> str:
-    return wording.unit_of(series.workload)
+def _series(medians: Medians, filters: Filters, purchase: Purchase) -> dict[int, Series]:
+    return {f.series.series: f.series for f in chosen(medians.of, filters, [purchase.hardware])}

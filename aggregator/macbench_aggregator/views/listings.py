@@ -3,24 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import fields
 
 from macbench_aggregator.imports import prices, published
 from macbench_aggregator.imports.published import Published
-from macbench_aggregator.ranking.derive import SCORE, Series
 from macbench_aggregator.ranking.medians import Medians
+from macbench_aggregator.ranking.series import Series
 from macbench_aggregator.store.database import Cursor, rows_of
-from macbench_aggregator.views.compare import Choice
-from macbench_aggregator.views.filters import MAX_MEMORY_GB, MEASURES, Filters
-from macbench_shared.analysis import purchases
+from macbench_aggregator.views.filters import MAX_MEMORY_GB, MEASURES, USUAL, Filters
+from macbench_shared.analysis.purchases import Directory, Match, Purchase, words
 from macbench_shared.catalogue.backends import BACKENDS
-from macbench_shared.catalogue.hardware import family_of
-from macbench_shared.catalogue.workloads import HEADLINE, WORKLOADS
-from macbench_shared.errors import UserError
+from macbench_shared.catalogue.workloads import WORKLOADS
 
 # No chip is sold with more sizes of memory than this. The commonest are offered.
 MAX_SIZES = 8
-_RIVALS = {"Apple", "NVIDIA"}
 _SERIES = f"""
 SELECT {", ".join(field.name for field in fields(Series))}, ran FROM series
 JOIN (SELECT series, bool_or(status = 'ok') AS ran FROM results WHERE visible GROUP BY series)
@@ -35,7 +31,7 @@ _SIZES = f"""
 SELECT hardware, memory_gb FROM results JOIN series USING (series)
 WHERE visible AND memory_gb BETWEEN 1 AND {MAX_MEMORY_GB} GROUP BY hardware, memory_gb
 QUALIFY row_number() OVER (
-    PARTITION BY hardware ORDER BY count(DISTINCT sender) DESC, min(report)) <= {MAX_SIZES}
+    PARTITION BY hardware ORDER BY count(DISTINCT voter_id) DESC, memory_gb) <= {MAX_SIZES}
 ORDER BY memory_gb
 """
 
@@ -50,6 +46,19 @@ def known_series(medians: Medians) -> dict[Series, bool]:
     return medians.cached("series", query)
 
 
+def lineages(medians: Medians) -> dict[int, list[Series]]:
+    """The series that did the same work on the same hardware, whatever their software."""
+    found = known_series(medians)
+
+    def group(_: Cursor) -> dict[int, list[Series]]:
+        alike = defaultdict(list)
+        for series in found:
+            alike[series.lineage].append(series)
+        return dict(alike)
+
+    return medians.cached("lineages", group)
+
+
 def hardware(medians: Medians) -> list[str]:
     """The catalogue's hardware first."""
     return medians.cached(
@@ -57,23 +66,24 @@ def hardware(medians: Medians) -> list[str]:
     )
 
 
-def directory(medians: Medians) -> purchases.Directory:
+def directory(medians: Medians) -> Directory:
     found = hardware(medians)
-    return medians.cached("directory", lambda _: purchases.Directory(found))
+    return medians.cached("directory", lambda _: Directory(found))
 
 
-def resolved(medians: Medians, name: str) -> str:
-    """Today's name for one that was typed, or saved in a link, if it can mean only one."""
-    choice = Choice.read(name)
-    forms = directory(medians).find(choice.hardware).forms
-    return str(replace(choice, hardware=forms[0])) if len(forms) == 1 else name
-
-
-def the_one(medians: Medians, name: str) -> str:
+def find(medians: Medians, name: str) -> Match:
+    """Among the hardware that has reported, or else among the chips with published figures."""
     match = directory(medians).find(name)
-    if match.doubt:
-        raise UserError(match.doubt)
-    return match.forms[0]
+    if match.hardware or match.rivals:
+        return match
+    chips = _published_chips(medians)
+    elsewhere = medians.cached("published chips", lambda _: Directory(chips)).find(name)
+    return elsewhere if elsewhere.hardware or elsewhere.rivals else match
+
+
+def the_one(medians: Medians, name: str) -> Purchase:
+    """Raises a `UserError` unless the name fits exactly one hardware that has reported."""
+    return directory(medians).find(name).one()
 
 
 def memory_sizes(medians: Medians) -> dict[str, list[int]]:
@@ -89,61 +99,34 @@ def memory_sizes(medians: Medians) -> dict[str, list[int]]:
 
 
 def choices(medians: Medians) -> list[str]:
-    """What Compare offers: each hardware, each size of its memory, and published chips."""
-    sizes, offered = memory_sizes(medians), []
-    for name in hardware(medians):
-        offered.append(name)
-        if " GB" not in name:
-            offered += [str(Choice(name, size)) for size in sizes.get(name, [])]
-    chips = sorted({figure.chip for figure in published_figures(medians, Filters())})
-    return offered + [chip for chip in chips if not directory(medians).find(chip).hardware]
-
-
-def opening(medians: Medians, filters: Filters, among: Iterable[str] = ()) -> Filters:
-    """Fills in a workload and device that have data, for this hardware if any is named."""
-    wanted = {Choice.read(name).hardware for name in among}
-    known = {
-        series: ran
-        for series, ran in known_series(medians).items()
-        if filters.workload in (None, series.workload) and (not wanted or series.hardware in wanted)
-    }
-    pinned = {name: filters.pinned(name) for name in MEASURES}
-    found = [series for series in known if pinned[series.workload].admits(series)]
-    if not found:
-        return _unusual(filters, known) or filters.but(
-            workload=filters.workload or _most_published(medians, filters, wanted),
-            device=filters.device or "gpu",
-        )
-    # What a workload has figures for: the hardware that was named, or else Apple and NVIDIA.
-    covers: dict[str, set[str]] = defaultdict(set)
-    for series in [series for series in found if known[series]] or found:
-        rival = _RIVALS & {family_of(series.chip).vendor} if series.known else set()
-        covers[series.workload] |= {series.hardware} if wanted else rival
-    preferred = [name for name in (HEADLINE, *MEASURES) if name in covers]
-    workload = max(preferred, key=lambda name: len(covers[name]))
-    on_gpu = any(series.workload == workload and series.device == "gpu" for series in found)
-    return filters.but(workload=workload, device="gpu" if on_gpu else "cpu")
-
-
-def macs(medians: Medians) -> list[str]:
-    """Those that have reported, or else the chips of those with published figures."""
-    chips = [figure.chip for figure in published_figures(medians, Filters())]
-    apple = (
-        [name for name in each if name.startswith("Apple")] for each in (hardware(medians), chips)
+    """What a picker offers: each hardware that has reported, and each size of its memory."""
+    sizes = memory_sizes(medians)
+    offered = (
+        Purchase(name, size) for name in hardware(medians) for size in (None, *sizes.get(name, []))
     )
-    return next(filter(None, apple), [])
+    return list(dict.fromkeys(map(str, offered)))
 
 
-def newest_prices(medians: Medians, currency: str) -> dict[str, prices.Price]:
-    """By hardware. A price for the exact hardware comes before one for its chip."""
+def only_published(medians: Medians) -> list[str]:
+    """The chips that have published figures, but no report."""
+    reported = directory(medians)
+    return [chip for chip in _published_chips(medians) if not reported.find(chip).hardware]
+
+
+def newest_prices(medians: Medians, currency: str) -> dict[Purchase, prices.Price]:
+    """A price for the exact hardware comes before one for its chip."""
     known = directory(medians)
 
-    def query(db: Cursor) -> dict[str, prices.Price]:
+    def query(db: Cursor) -> dict[Purchase, prices.Price]:
         dated = sorted(prices.every(db), key=lambda price: price.moment)
         newest = {price.hardware: price for price in dated if price.currency == currency}
-        matches = [(prices.priced_by(known, name).hardware, newest[name]) for name in newest]
-        matches.sort(key=lambda m: (m[1].hardware.endswith(")"), -len(m[0]), m[1].moment))
-        return {name: price for matched, price in matches for name in matched}
+        matches = [(prices.priced_by(known, name), newest[name]) for name in newest]
+        matches.sort(key=lambda pair: (pair[0].exactness, pair[1].moment))
+        return {
+            Purchase(name, match.memory_gb): price
+            for match, price in matches
+            for name in match.hardware
+        }
 
     return medians.cached(("prices", currency), query)
 
@@ -161,66 +144,52 @@ def published_figures(medians: Medians, filters: Filters) -> list[Published]:
         and filters.profile != "tuned"
         and (backend is None or backend.title.lower() in figure.software.lower())
         and filters.device in (None, figure.device)
-        and filters.batch_size in (None, figure.batch_size)
+        and filters.batch_size in (None, USUAL, figure.batch_size)
         and filters.memory_gb in (None, figure.memory_gb)
         and filters.admits_chip(figure.chip)
     ]
 
 
 def published_beside(
-    medians: Medians, filters: Filters, among: Iterable[str] = ()
+    medians: Medians, filters: Filters, among: Iterable[Purchase] = ()
 ) -> list[Published]:
     """Fastest first, one for each chip and source: that at the batch nearest to the filters'."""
     if not (spec := WORKLOADS.get(filters.workload or "")):
         return []
-    batch = filters.batch_size or spec.batch_size
-    figures = _of_chips(published_figures(medians, filters.but(batch_size=None)), among)
+    batch = spec.batch_size if filters.batch_size in (None, USUAL) else filters.batch_size
+    figures = of_chips(published_figures(medians, filters.but(batch_size=None)), among)
     figures.sort(key=lambda figure: -abs(math.log(figure.batch_size / batch)))
     nearest = {(f.name, f.source, f.software, f.precision): f for f in figures}
     return sorted(nearest.values(), key=lambda figure: -(figure.samples_per_second or 0))
 
 
 def published_tasks(
-    medians: Medians, filters: Filters, among: Iterable[str] = ()
+    medians: Medians, filters: Filters, among: Iterable[Purchase] = ()
 ) -> list[Published]:
     """Figures for models that are not among our workloads."""
     figures = published_figures(medians, filters.for_any_workload())
-    return _of_chips([figure for figure in figures if not figure.samples_per_second], among)
+    return of_chips([figure for figure in figures if not figure.samples_per_second], among)
 
 
-def _unusual(filters: Filters, known: Iterable[Series]) -> Filters | None:
-    """Where nothing was measured in the usual way, the release and settings of what was."""
-    if "framework" not in filters.model_fields_set:
-        filters = filters.but(framework="all")
-    series = min(
-        filter(filters.admits, known),
-        key=lambda each: (not each.known, MEASURES.index(each.workload), each.profile, each.series),
-        default=None,
-    )
-    own = ("workload", "device", "profile", "batch_size", "sequence_length", "precision")
-    return filters.but(**{name: getattr(series, name) for name in own}) if series else None
-
-
-def _of_chips(figures: list[Published], among: Iterable[str]) -> list[Published]:
-    if not (named := [Choice.read(name).hardware for name in among]):
+def of_chips(figures: list[Published], among: Iterable[Purchase]) -> list[Published]:
+    """The figures that may be of these purchases, or all if none is given."""
+    if not (purchases := list(among)):
         return figures
-    wanted = purchases.Directory(named)
+    wanted = Directory(purchase.hardware for purchase in purchases)
     return [
         figure
         for figure in figures
         for matched in [wanted.find(figure.chip).hardware]
-        if any(_may_have(name, figure) for name in matched)
+        if any(each.hardware in matched and _may_be_of(each, figure) for each in purchases)
     ]
 
 
-def _may_have(name: str, figure: Published) -> bool:
-    cores = {word for word in purchases.words(name) if word.endswith("core")} - {"core"}
-    return not (cores and figure.gpu_cores) or f"{figure.gpu_cores}core" in cores
+def _may_be_of(purchase: Purchase, figure: Published) -> bool:
+    cores = {word for word in words(purchase.hardware) if word.endswith("core")} - {"core"}
+    has_other_cores = cores and figure.gpu_cores and f"{figure.gpu_cores}core" not in cores
+    sizes = {purchase.memory_gb, figure.memory_gb} - {None}
+    return not has_other_cores and (purchase.is_card or len(sizes) < 2)
 
 
-def _most_published(medians: Medians, filters: Filters, among: Iterable[str]) -> str:
-    chips = defaultdict(set)
-    for figure in _of_chips(published_figures(medians, filters), among):
-        if figure.workload in WORKLOADS:
-            chips[figure.workload].add(purchases.words(figure.chip))
-    return max(chips, key=lambda workload: len(chips[workload]), default=SCORE)
+def _published_chips(medians: Medians) -> list[str]:
+    return sorted({figure.chip for figure in published_figures(medians, Filters())})

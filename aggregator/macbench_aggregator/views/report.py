@@ -1,28 +1,28 @@
 """One stored report, and where it stands among machines with the same hardware."""
 
-from collections import Counter
-from dataclasses import dataclass
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from datetime import datetime
-from statistics import median
 
 from macbench_aggregator.ingest.admission import Refusal
-from macbench_aggregator.ingest.arrival import unpack
+from macbench_aggregator.ingest.lookup import find_report_id
 from macbench_aggregator.ingest.moderation import held_results, is_withdrawn
-from macbench_aggregator.ranking.derive import Series, derive
-from macbench_aggregator.ranking.medians import Medians
+from macbench_aggregator.ranking.derive import ResultRow, derive
+from macbench_aggregator.ranking.medians import Figures, Medians
+from macbench_aggregator.ranking.parameters import ParameterColumns
+from macbench_aggregator.ranking.series import Series
 from macbench_aggregator.store.database import Store, first_row, one
-from macbench_aggregator.views import wording
-from macbench_aggregator.views.filters import Filters
-from macbench_aggregator.views.leaderboard import chosen
-from macbench_shared.analysis.comparable import is_suite_release
-from macbench_shared.analysis.flags import result_flags
-from macbench_shared.analysis.summary import speed
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_aggregator.store.envelopes import unpack
+from macbench_aggregator.views import causes, listings, wording
+from macbench_aggregator.views.earlier import Earlier
+from macbench_shared.analysis import flags, summary
+from macbench_shared.analysis.verdict import OBVIOUS_RATIO
+from macbench_shared.catalogue.workloads import workload_of
 from macbench_shared.contract.report import Report, Result
 
 # Healthy machines with one chip differ by a few percent.
 SLOW_BELOW, FAST_ABOVE = 0.9, 1.1
-_CASE = ("workload", "device", "backend", "profile", "batch_size")
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,12 @@ class Kept:
     envelope: bytes
     received_at: datetime
     held: str | None
-    # Why single results are held, by their place in the report.
+    # Why single results are held, by their index in the report.
     held_results: dict[int, str]
 
 
 @dataclass(frozen=True)
-class Placing:
+class Placing(ParameterColumns):
     workload: str
     device: str
     backend: str
@@ -58,13 +58,14 @@ class Placing:
     tokens_per_second: float | None
     sequence_length: int | None
     trials: int
+    gpu_index: int | None
+    unit: str
+    setup: str | None
+    # Such as `GPU 1`, where the machine has several, or `CPU`.
+    measured_on: str
 
-    CONTEXT = ("device", "backend", "profile")
-    SHOWN = ("workload", "speed", "against_others", "interval", "machines", "batch_size")
-
-    @property
-    def unit(self) -> str:
-        return "tokens/s" if self.tokens_per_second else "samples/s"
+    CONTEXT = ("backend", "profile")
+    SHOWN = ("workload", "measured_on", "speed", "against_others", "interval", "machines", "setup")
 
     @property
     def speed(self) -> float | None:
@@ -79,16 +80,18 @@ class Placing:
         """One trial has only the spread of its samples, which is no interval."""
         if not (self.trials > 1 and self.low and self.high):
             return None
-        scale = (self.tokens_per_second and self.sequence_length) or 1
+        scale = (self.speed or 1) / (self.samples_per_second or 1)
         return wording.span(self.low * scale, self.high * scale)
 
 
 def fetch(store: Store, report_id: str) -> Kept:
+    """`report_id` may also be the start of an id, or a link."""
     with store.reading() as db:
+        report_id = find_report_id(db, report_id)
         query = "SELECT state, hold, received_at FROM report_states WHERE id = ?"
         found = first_row(db, query, report_id)
         if found is None and is_withdrawn(db, report_id):
-            raise Refusal(410, "This report was withdrawn by its sender.")
+            raise Refusal(410, "This report was withdrawn by its contributor.")
         if found is None:
             raise Refusal(404, "This server has no report with that id. Check the link.")
         state, hold, received_at = found
@@ -100,110 +103,125 @@ def fetch(store: Store, report_id: str) -> Kept:
 
 
 def placings(medians: Medians, report: Report) -> list[Placing]:
+    return [row for row, _ in placings_with_causes(medians, report)]
+
+
+def placings_with_causes(medians: Medians, report: Report) -> list[tuple[Placing, list[str]]]:
     """Each result against the other machines with its hardware, never against itself."""
-    derived = derive(report)
-    twins = {number: _on_the_suites_release(medians, s) for number, s in derived.series.items()}
-    others = medians.others(report, filter(None, twins.values()))
-    others = {number: figures for number, figures in others.items() if figures.median}
-    rows = []
+    derived, earlier = derive(report), Earlier(medians, report)
+    peers = _peers(medians, report, list(derived.series.values()))
+    placed = []
     for result, row in zip(report.results, derived.rows, strict=False):
-        case, series, estimate = result.case, derived.series[row.series], speed(result)
-        twin = twins[row.series]
-        suite = others.get(twin.series) if twin else None
-        peers = suite or others.get(row.series)
-        share = row.speed / peers.median if row.speed and peers and peers.median else None
-        verdict = _verdict(share) if row.speed else wording.outcome(result.status)
-        cause = _cause(report, result, series if suite else None) if verdict == "slow" else None
-        text = f"{verdict}. {result.detail or ''}".strip()
-        if share and peers:
-            whom = f"{wording.count_machines(peers.machines)} like it"
-            whom += f" on the suite's release, {peers.series.framework}" if suite else ""
-            text = f"{share:.0%} of the median of {whom}: {verdict}. {cause or ''}".strip()
-        elif row.speed:
-            text = "too few machines with this hardware to compare with yet."
-        is_tokens = wording.unit_of(series.workload) == "tokens/s"
-        rows.append(
-            Placing(
-                *(case.workload, case.device, case.backend, case.profile, case.batch_size),
-                status=row.status,
-                samples_per_second=row.speed,
-                low=estimate.low if estimate else None,
-                high=estimate.high if estimate else None,
-                hardware=series.hardware,
-                median=peers.median if peers else None,
-                machines=peers.machines if peers else 0,
-                standing=f"not counted ({row.excluded}); {text}" if row.excluded else text,
-                share=share,
-                verdict=verdict,
-                cause=cause,
-                framework=series.framework,
-                compared_with=peers.series.framework if peers else None,
-                tokens_per_second=wording.in_unit(series, row.speed) if is_tokens else None,
-                sequence_length=case.sequence_length,
-                trials=len(result.trials),
-            )
-        )
-    return rows
+        series = derived.series[row.series]
+        own_peers = peers[row.series]
+        placing = _placing(report, result, row, series, own_peers)
+        found = _causes(report, result, placing, series, earlier)
+        cause = causes.joined(found) if found or placing.verdict == "slow" else None
+        standing = _standing(result, row, placing, cause)
+        placed.append((replace(placing, cause=cause, standing=standing), found))
+    return placed
 
 
-def conclusion(rows: list[Placing]) -> list[str]:
-    """The verdict on a whole report in plain words, the worst news first."""
-    sentences = []
-    if wrong := [row for row in rows if row.status == "incorrect"]:
-        sentences.append(f"This machine computes wrongly on {_named(wrong)}.")
-    compared = [row for row in rows if row.share]
-    if slow := [row for row in compared if row.verdict == "slow"]:
-        where = "" if len(slow) == len(compared) else f" on {_named(slow)}"
-        sentences.append(f"This machine is slow{where}: {_typical(slow)}")
-        sentences.append(Counter(str(row.cause) for row in slow).most_common(1)[0][0])
-    elif compared:
-        verdict = _verdict(median(row.share or 0 for row in compared))
-        sentences.append(f"This machine's speed is {verdict}: {_typical(compared)}")
-    elif any(row.speed for row in rows):
-        sentences.append("No other machine with this hardware has reported the same cases yet.")
-    for verdict in dict.fromkeys(r.verdict for r in rows if not r.speed and r not in wrong):
-        failed = [row for row in rows if row.verdict == verdict]
-        sentences.append(f"{verdict.capitalize()}: {_named(failed)}.")
-    if uncounted := [row for row in rows if row.status == "not_counted"]:
-        sentences.append(f"Not counted in the ranking: {_named(uncounted)}. Conditions says why.")
-    return sentences
-
-
-def _named(rows: list[Placing]) -> str:
-    return ", ".join(dict.fromkeys(row.workload for row in rows))
-
-
-def _typical(rows: list[Placing]) -> str:
-    share = median(row.share or 0 for row in rows)
-    others = wording.count_machines(max(row.machines for row in rows), "other ")
-    elsewhere = any(row.compared_with != row.framework for row in rows)
-    release = ", on the suite's release" if elsewhere else ""
-    return f"{share:.0%} of the median of {others} with the same hardware{release}."
-
-
-def _verdict(share: float | None) -> str:
-    if share is None:
-        return "nothing to compare with"
+def verdict_of(share: float) -> str:
     return "slow" if share < SLOW_BELOW else "fast" if share > FAST_ABOVE else "normal"
 
 
-def _on_the_suites_release(medians: Medians, series: Series) -> Series | None:
-    """For a series on another release, its like on the one that ranks."""
-    if series.workload not in WORKLOADS or is_suite_release(series.backend, series.framework):
-        return None
-    same = Filters().but(**{name: getattr(series, name) for name in _CASE})
-    same = same.but(
-        sequence_length=series.sequence_length or "usual", precision=series.precision or "usual"
+def _peers(medians: Medians, report: Report, own: list[Series]) -> dict[int, Figures | None]:
+    """For each series, the others' figures for the same work.
+
+    They are those on the suite's release, or else on its own, or else on the commonest.
+    """
+    alike = (each for series in own for each in listings.lineages(medians).get(series.lineage, []))
+    measured = defaultdict(list)
+    for figures in medians.others(report, alike).values():
+        if figures.median:
+            measured[figures.series.lineage].append(figures)
+    return {
+        series.series: max(
+            measured[series.lineage],
+            key=lambda f: (f.series.is_suite_release, f.series == series, f.machines),
+            default=None,
+        )
+        for series in own
+    }
+
+
+def _placing(
+    report: Report, result: Result, row: ResultRow, series: Series, peers: Figures | None
+) -> Placing:
+    case, estimate, unit = result.case, summary.speed(result), workload_of(result.case).unit
+    share = row.speed / peers.median if row.speed and peers and peers.median else None
+    verdict = "nothing to compare with" if row.speed else wording.outcome(result.status)
+    if share:
+        verdict = "noisy" if _may_be_noise(report, result, share) else verdict_of(share)
+    has_several_gpus = case.device == "gpu" and len(report.machine.gpus) > 1
+    return Placing(
+        workload=case.workload,
+        device=case.device,
+        backend=case.backend,
+        profile=case.profile,
+        status=row.status,
+        samples_per_second=row.speed,
+        low=estimate.low if estimate else None,
+        high=estimate.high if estimate else None,
+        hardware=series.hardware,
+        median=peers.median if peers else None,
+        machines=peers.machines if peers else 0,
+        standing="",
+        share=share,
+        verdict=verdict,
+        cause=None,
+        framework=series.framework,
+        compared_with=peers.series.framework if peers else None,
+        tokens_per_second=summary.speed_in_unit(result) if unit == "tokens/s" else None,
+        trials=len(result.trials),
+        gpu_index=case.gpu_index,
+        unit=unit,
+        setup=wording.setup(series) or None,
+        measured_on=f"GPU {case.gpu_index}" if has_several_gpus else case.device.upper(),
+        **Placing.columns_of(case.parameters),
     )
-    return next((f.series for f in chosen(medians.of, same, [series.hardware])), None)
 
 
-def _cause(report: Report, result: Result, other_release: Series | None) -> str:
-    causes = [
-        f"Likely cause: {flag.text}. {flag.remedy}" for flag in result_flags(report.machine, result)
-    ][:1]
-    if not causes and any(trial.check and trial.check.workaround for trial in result.trials):
-        causes.append("Likely cause: the workaround that made its arithmetic right.")
-    if other_release:
-        causes.append(f"Its release, {other_release.framework}, may be the cause.")
-    return " ".join(causes) or "No cause is recorded. Let it cool, and measure again."
+def _may_be_noise(report: Report, result: Result, share: float) -> bool:
+    """Whether it looks slow, but its own timings scatter enough to explain that."""
+    if not 1 / OBVIOUS_RATIO < share < SLOW_BELOW:
+        return False
+    typical = summary.samples_per_second(result) or 0
+    has_normal_trial = max(summary.trial_speeds(result)) * share >= SLOW_BELOW * typical
+    estimate = summary.speed(result)
+    is_noisy = flags.NOISY in flags.result_flags(report.machine, result)
+    reaches_normal = estimate and (estimate.high or 0) * share >= SLOW_BELOW * typical
+    return has_normal_trial or bool(is_noisy and reaches_normal)
+
+
+def _causes(
+    report: Report, result: Result, placing: Placing, series: Series, earlier: Earlier
+) -> list[str]:
+    """Of a slow or failed result. The others have none."""
+    if result.status not in ("ok", "interrupted"):
+        well = earlier.faster_than(0, series.lineage, placing.gpu_index)
+        return earlier.upgrade_since(well) + ([result.detail] if result.detail else [])
+    if not (placing.verdict in ("slow", "noisy") and placing.samples_per_second and placing.median):
+        return []
+    halfway = math.sqrt(placing.samples_per_second * placing.median)
+    has_workaround = any(trial.check and trial.check.workaround for trial in result.trials)
+    return [
+        *earlier.upgrade_since(earlier.faster_than(halfway, series.lineage, placing.gpu_index)),
+        *causes.recorded(flag.text for flag in flags.result_flags(report.machine, result)),
+        *([causes.WORKAROUND] if has_workaround else []),
+        *causes.other_software({"": placing.framework}, {"": placing.compared_with}),
+    ]
+
+
+def _standing(result: Result, row: ResultRow, placing: Placing, cause: str | None) -> str:
+    """The verdict on one result as a sentence, which the agent prints."""
+    if placing.share:
+        peers = f"{wording.count_machines(placing.machines)} like it"
+        text = f"{placing.share:.0%} of the median of {peers}: {placing.verdict}."
+    elif result.status == "ok":
+        text = "too few machines with this hardware to compare with yet."
+    else:
+        text = f"{placing.verdict}."
+    text = f"{text} {cause}" if cause else text
+    return f"not counted ({row.excluded}); {text}" if row.excluded else text

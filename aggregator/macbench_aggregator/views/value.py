@@ -1,31 +1,28 @@
 """The fastest machine within a budget, and the most speed for the money and for the watt."""
 
-import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from macbench_aggregator.ranking.medians import Medians
-from macbench_aggregator.views import listings, wording
+from macbench_aggregator.ranking.medians import Figures, Medians
+from macbench_aggregator.views import listings, offers, wording
+from macbench_aggregator.views.compare import measured_otherwise
 from macbench_aggregator.views.filters import Filters
-from macbench_aggregator.views.leaderboard import chosen, status_of
-from macbench_shared import amounts
-from macbench_shared.analysis import purchases
+from macbench_aggregator.views.leaderboard import status_of
+from macbench_aggregator.views.offers import Entry, Offer
+from macbench_aggregator.views.selection import chosen
+from macbench_shared.amounts import Money
+from macbench_shared.analysis.purchases import Purchase, words
 from macbench_shared.analysis.summary import rounded
-from macbench_shared.errors import UserError
-
-TYPED = "typed by you"
-MAX_TYPED, MAX_ENTRY_LENGTH, LEAST_PRICE = 100, 200, 0.01
-# A name, a sign that its price follows, and the price, perhaps with its currency.
-_ENTRY = re.compile(r"(.*\S)\s*[=:;\t$€£¥]\s*(?:[A-Za-z]{3} ?)?(\d[^=:;\t]*?)\s*(?:[A-Za-z]{3})?")
-# Without such a sign the name must hold a digit, or `RTX 4090` would be an RTX for 4,090.
-_LOOSE_ENTRY = re.compile(r"([^=]*?\d[^=]*?),?(?: -)? +(\d[\d.,]{2,})\s*(?:[$€£¥]|[A-Z]{3})?")
+from macbench_shared.catalogue.failures import MEMORY_FAILURES
 
 
 @dataclass(frozen=True)
 class Value(wording.Named):
+    # The purchase, with its size of memory if the price names one.
     hardware: str
-    speed: float
+    speed: float | None
     unit: str
     machines: int
     price: float | None
@@ -40,140 +37,209 @@ class Value(wording.Named):
     backend: str
     framework: str
     established: bool
+    status: str
+    memory_gb: int | None
+    setup: str | None
+    note: str | None
+    # Why it has a speed and a price, but cannot be recommended.
+    unranked: str | None
+    workload: str
+    budget: float | None
+    question: str
 
+    CONTEXT = ("question",)
     SHOWN = (
         *("hardware", "speed", "price", "currency", "speed_per_1000", "speed_per_watt"),
-        *("machines", "software", "price_source", "price_date"),
+        *("machines", "software", "setup", "price_source", "price_date", "note", "unranked"),
     )
 
 
-def read_entries(entries: Sequence[str]) -> tuple[list[tuple[str, float]], list[str]]:
-    """Lines such as `RTX 4090 = 1999` as names and amounts, and what is wrong with the others."""
-    typed, faults = [], []
-    for entry in entries[:MAX_TYPED]:
-        line = entry.strip() if len(entry) <= MAX_ENTRY_LENGTH else ""
-        parts = _ENTRY.fullmatch(line) or _LOOSE_ENTRY.fullmatch(line)
-        amount = _amount(parts[2]) if parts else None
-        if parts and amount and amount >= LEAST_PRICE:
-            typed.append((parts[1].rstrip(" =:;\t"), amount))
-        else:
-            faults.append(f"{entry[:80]!r} is not a price. Write it like RTX 4090 = 1999.")
-    if entries[MAX_TYPED:]:
-        faults.append(f"Only the first {MAX_TYPED} prices are used.")
-    return typed, faults
+@dataclass(frozen=True)
+class Question:
+    filters: Filters
+    entries: Sequence[Entry] = ()
+    currency: str = "USD"
+    budget: float | None = None
+
+    def __str__(self) -> str:
+        budget = f"budget {Money(self.budget, self.currency)}" if self.budget else None
+        return wording.setting(self.filters.pinned(), budget)
 
 
-def _amount(text: str) -> float | None:
-    try:
-        return amounts.read_number(text)
-    except UserError:
-        return None
-
-
-def priced(medians: Medians, typed: Sequence[tuple[str, float]]) -> list[str]:
-    """The hardware that the visitor has typed a price for."""
-    directory = listings.directory(medians)
-    return [hardware for name, _ in typed for hardware in directory.find(name).forms]
-
-
-def value(
-    medians: Medians,
-    filters: Filters,
-    typed: Sequence[tuple[str, float]],
-    currency: str,
-    budget: float | None,
-) -> tuple[list[Value], list[str]]:
-    """The rows, fastest first, and what to say of the names typed. A typed price comes first."""
-    found = chosen(medians.of, filters.pinned())
-    outcomes = {figures.series.hardware: status_of(figures) for figures in reversed(found)}
-    own, notices = _matched(listings.directory(medians), typed, outcomes)
-    listed, rows = listings.newest_prices(medians, currency.upper()), []
-    real = {purchases.words(figures.series.chip) for figures in found if figures.established}
-    for figures in found:
-        series = figures.series
-        if not (speed := wording.in_unit(series, figures.median)):
-            continue
-        price = None if series.hardware in own else listed.get(series.hardware)
-        amount = price.price if price else own.get(series.hardware)
-        # One sender's lookalike of a real chip must not win with that chip's price.
-        lookalike = not figures.established and purchases.words(series.chip) in real
-        if lookalike and series.hardware not in dict(typed):
-            price = amount = None
-        rows.append(
-            Value(
-                hardware=series.hardware,
-                speed=speed,
-                unit=wording.unit_of(series.workload),
-                machines=figures.machines,
-                price=amount,
-                currency=currency.upper() if amount else None,
-                price_date=price.date if price else None,
-                price_source=price.source if price else TYPED if amount else None,
-                speed_per_1000=1000 * speed / amount if amount else None,
-                watts=figures.watts,
-                speed_per_watt=speed / figures.watts if figures.watts else None,
-                best_within_budget=False,
-                most_for_the_money=False,
-                backend=series.backend,
-                framework=series.framework,
-                established=figures.established,
-            )
-        )
-    fastest = _fastest(rows, budget) if budget else None
-    thriftiest = _thriftiest(rows, None)
+def value(medians: Medians, question: Question) -> tuple[list[Value], list[str]]:
+    """The rows, fastest first, and what to tell the visitor about the prices that they typed."""
+    filters = question.filters.pinned()
+    prices, notices = offers.gather(medians, question.entries, question.currency)
+    by_hardware = defaultdict(list)
+    for figures in chosen(medians.of, filters):
+        by_hardware[figures.series.hardware].append(figures)
+    prices = _without_lookalikes(prices, by_hardware)
+    priced = {
+        purchase: [
+            _row(question, purchase, figures, offer, note)
+            for figures, note in _measured(medians, filters, purchase, by_hardware)
+        ]
+        for purchase, offer in prices.items()
+    }
+    rows = [row for own in priced.values() for row in own]
+    has_price = {purchase.hardware for purchase, own in priced.items() if own}
+    rows += [
+        _row(question, Purchase(name), figures)
+        for name, own in by_hardware.items()
+        for figures in own
+        if figures.median and name not in has_price
+    ]
+    rows.sort(key=lambda row: (not row.established, -(row.speed or 0), row.hardware))
+    fastest = _fastest(rows, question.budget) if question.budget else None
+    best_value = _best_value(rows, None)
     return [
-        replace(row, best_within_budget=row is fastest, most_for_the_money=row is thriftiest)
+        replace(row, best_within_budget=row is fastest, most_for_the_money=row is best_value)
         for row in rows
-    ], notices
+    ], [*notices, *_not_ranked(medians, filters, prices, priced)]
 
 
 def conclusion(rows: list[Value], budget: float | None) -> list[str]:
-    """Both answers as sentences, if any row has a price."""
-    if not (thriftiest := _thriftiest(rows, None)):
+    """Both answers as sentences, if any row has a price, and then what does not fit."""
+    sentences = []
+    if best_value := _best_value(rows, None):
+        fastest, affordable = _fastest(rows, budget), _best_value(rows, budget)
+        answers = {
+            "Fastest within your budget" if budget else "Fastest with a price": fastest,
+            "Most speed for the money": best_value,
+        }
+        if affordable not in (None, best_value):
+            answers["Most speed for the money within your budget"] = affordable
+        sentences = [
+            f"{question}: {row.label}, {rounded(row.speed or 0)} {row.unit} for "
+            f"{Money(row.price or 0, row.currency or '')}."
+            if row
+            else "No machine with a known price that runs this is within your budget."
+            for question, row in answers.items()
+        ]
+    if too_small := dict.fromkeys(row.hardware for row in rows if row.status in MEMORY_FAILURES):
+        sentences.append(f"Does not fit: {'; '.join(too_small)}.")
+    return sentences
+
+
+def _measured(
+    medians: Medians, filters: Filters, purchase: Purchase, by_hardware: dict[str, list[Figures]]
+) -> list[tuple[Figures, str | None]]:
+    """A purchase's figures, each with a note if it is that of another size of memory.
+
+    A size that nobody has measured takes the speed of the next smaller one, which it has at least.
+    """
+    wanted = purchase.memory_gb
+    if not wanted or purchase.is_card or wanted == filters.memory_gb:
+        return [(figures, None) for figures in by_hardware.get(purchase.hardware, [])]
+    if filters.memory_gb:
         return []
-    fastest, affordable = _fastest(rows, budget), _thriftiest(rows, budget)
-    answers = {
-        "Fastest within your budget" if budget else "Fastest with a price": fastest,
-        "Most speed for the money": thriftiest,
+    sizes = listings.memory_sizes(medians).get(purchase.hardware, [])
+    for size in sorted((size for size in sizes if size <= wanted), reverse=True):
+        found = chosen(medians.of, filters.but(memory_gb=size))
+        own = [figures for figures in found if figures.series.hardware == purchase.hardware]
+        if own and size == wanted:
+            return [(figures, None) for figures in own]
+        if ran := [figures for figures in own if figures.median]:
+            return [(figures, f"measured with {size} GB, not {wanted} GB") for figures in ran]
+    return []
+
+
+def _without_lookalikes(
+    prices: dict[Purchase, Offer], by_hardware: dict[str, list[Figures]]
+) -> dict[Purchase, Offer]:
+    """One contributor's lookalike of a real chip must not win with that chip's price."""
+    firsts = [own[0] for own in by_hardware.values()]
+    real = {words(figures.series.chip) for figures in firsts if figures.established}
+    fake = {f.series.hardware for f in firsts if not f.established and words(f.series.chip) in real}
+    return {
+        purchase: offer
+        for purchase, offer in prices.items()
+        if purchase.hardware not in fake or offer.typed == purchase.hardware
     }
-    if affordable not in (None, thriftiest):
-        answers["Most speed for the money within your budget"] = affordable
-    return [
-        f"{question}: {row.label}, {rounded(row.speed)} {row.unit} for {row.price:,.0f} "
-        f"{row.currency}."
-        if row
-        else "No machine with a known price is within your budget."
-        for question, row in answers.items()
-    ]
+
+
+def _row(
+    question: Question,
+    purchase: Purchase,
+    figures: Figures,
+    offer: Offer | None = None,
+    note: str | None = None,
+) -> Value:
+    series, speed = figures.series, wording.in_unit(figures.series, figures.median)
+    return Value(
+        hardware=str(purchase),
+        speed=speed,
+        unit=wording.unit_of(series.workload),
+        machines=figures.machines,
+        price=offer.amount if offer else None,
+        currency=question.currency if offer else None,
+        price_date=offer.listed_on if offer else None,
+        price_source=offer.source if offer else None,
+        speed_per_1000=1000 * speed / offer.amount if speed and offer else None,
+        watts=figures.watts,
+        speed_per_watt=speed / figures.watts if speed and figures.watts else None,
+        best_within_budget=False,
+        most_for_the_money=False,
+        backend=series.backend,
+        framework=series.framework,
+        established=figures.established,
+        status=status_of(figures),
+        memory_gb=purchase.memory_gb or question.filters.memory_gb,
+        setup=wording.setup(series) or None,
+        note=note,
+        unranked=_why_unranked(question.filters, figures) if speed and offer else None,
+        workload=series.workload,
+        budget=question.budget,
+        question=str(question),
+    )
+
+
+def _why_unranked(filters: Filters, figures: Figures) -> str | None:
+    too_small = {f.memory_gb for f in figures.failures if f.status in MEMORY_FAILURES}
+    if sizes := [size for size in too_small if size and size not in figures.ran]:
+        return f"it does not fit with {max(sizes)} GB, and the price names no size of memory"
+    if filters.framework == "suite" and not figures.series.is_suite_release:
+        return "it was measured only on another framework release, which the filters can include"
+    return None
+
+
+def _not_ranked(
+    medians: Medians,
+    filters: Filters,
+    prices: dict[Purchase, Offer],
+    priced: dict[Purchase, list[Value]],
+) -> Iterator[str]:
+    """For each typed name, why it is not ranked as it was typed."""
+    by_name = defaultdict(list)
+    for purchase, offer in prices.items():
+        if offer.typed:
+            by_name[offer.typed].append(purchase)
+    for name, purchases in by_name.items():
+        rows = [row for purchase in purchases for row in priced[purchase]]
+        if not rows and not filters.admits_chip(purchases[0].hardware):
+            yield f"{name!r} is hidden by the filter on vendor, generation or tier."
+        elif not rows:
+            ways = (measured_otherwise(medians.of, filters, each) for each in purchases)
+            why = next((f" ({way})" for way in ways if way), "")
+            yield f"{name!r} on this workload: no data{why}."
+        elif not any(row.speed for row in rows):
+            yield f"{name!r} on this workload: {wording.outcome(rows[0].status)}."
+        for reason in dict.fromkeys(row.unranked for row in rows if row.unranked):
+            yield f"{name!r} is not ranked: {reason}."
+        for note in dict.fromkeys(row.note for row in rows if row.note):
+            yield f"{name!r} has the speed that was {note}."
 
 
 def _affordable(rows: list[Value], budget: float | None) -> list[Value]:
-    return [row for row in rows if row.price and (not budget or row.price <= budget)]
+    ranked = [row for row in rows if row.speed_per_1000 and not row.unranked]
+    return [row for row in ranked if not budget or (row.price or 0) <= budget]
 
 
 def _fastest(rows: list[Value], budget: float | None) -> Value | None:
-    return max(_affordable(rows, budget), key=lambda row: row.speed, default=None)
+    """Of two that are equally fast, the cheaper."""
+    affordable = _affordable(rows, budget)
+    return max(affordable, key=lambda row: (row.speed, row.speed_per_1000), default=None)
 
 
-def _thriftiest(rows: list[Value], budget: float | None) -> Value | None:
+def _best_value(rows: list[Value], budget: float | None) -> Value | None:
     return max(_affordable(rows, budget), key=lambda row: row.speed_per_1000 or 0, default=None)
-
-
-def _matched(
-    directory: purchases.Directory, typed: Sequence[tuple[str, float]], outcomes: dict[str, str]
-) -> tuple[dict[str, float], list[str]]:
-    """Where two names fit one hardware, the more exact one counts, and then the later."""
-    matches = [(directory.find(name), amount) for name, amount in typed]
-    prices: dict[str, float] = {}
-    notices = []
-    for match, amount in sorted(matches, key=lambda pair: -len(pair[0].hardware)):
-        shown = [name for name in match.hardware if outcomes.get(name) == "ok"]
-        if match.hardware and not shown:
-            status = next(filter(None, map(outcomes.get, match.hardware)), "no_data")
-            notices.append(f"{match.typed!r} on this workload: {wording.outcome(status)}.")
-        elif notice := replace(match, hardware=shown).notice:
-            notices.append(notice)
-        if shown and all(name in prices for name in shown):
-            notices.append(f"{match.typed!r} replaces another price for the same hardware.")
-        prices |= dict.fromkeys(shown, amount)
-    return prices, notices

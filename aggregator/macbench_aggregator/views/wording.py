@@ -1,19 +1,33 @@
 """The words for units, outcomes and software, the same in every table and chart."""
 
-from macbench_aggregator.ranking.derive import Series
-from macbench_aggregator.views.filters import Filters
+from dataclasses import replace
+
+from macbench_aggregator.ranking.series import Series
+from macbench_aggregator.views.filters import USUAL, Filters
 from macbench_shared.analysis.comparable import is_suite_release
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.backends import BACKENDS
+from macbench_shared.catalogue.case import PARAMETERS, Parameters
 from macbench_shared.catalogue.failures import MEMORY_FAILURES
 from macbench_shared.catalogue.target import Target
 from macbench_shared.catalogue.workloads import SCORED, WORKLOADS
 
 DOES_NOT_FIT = "does not fit"
 PROFILES = (
-    "Profile standard asks which hardware is faster at the same arithmetic; stock, what you get "
-    "with the framework's defaults; tuned, the best that each machine can do."
+    "The standard profile does the same arithmetic on every machine. Stock uses the framework's "
+    "defaults, and tuned uses the fastest settings that were found on each machine."
 )
+_FILTER_TITLES = {
+    "workload": "Workload",
+    "device": "Device",
+    "profile": "Profile",
+    "backend": "Back end",
+    "framework": "Framework release",
+    "memory_gb": "Memory (GB)",
+    "vendor": "Vendor",
+    "generation": "Generation",
+    "tier": "Tier",
+} | {name: field.metadata["title"] for name, field in PARAMETERS.items()}
 
 
 def unit_of(workload: str | None) -> str:
@@ -22,8 +36,19 @@ def unit_of(workload: str | None) -> str:
 
 def in_unit(series: Series, speed: float | None) -> float | None:
     """The store keeps samples a second; a language workload is shown in tokens a second."""
-    is_tokens = unit_of(series.workload) == "tokens/s"
-    return speed * (series.sequence_length or 1) if speed and is_tokens else speed
+    workload = WORKLOADS.get(series.workload)
+    return workload.in_unit(speed, series.parameters) if speed and workload else speed
+
+
+def setup(series: Series) -> str:
+    """What a reader would not assume about a figure, such as `batch 8, float16, NF4`."""
+    if not (workload := WORKLOADS.get(series.workload)):
+        return ""
+    assumed = workload.usual(Target(vendor="nvidia" if series.device == "gpu" else None))
+    if workload.ranks_best_batch:
+        assumed = replace(assumed, batch_size=None)
+    quantisation = workload.quantisation(series.backend, series.parameters)
+    return ", ".join(filter(None, [series.parameters.label(assumed).strip(), quantisation]))
 
 
 def count_machines(count: int, kind: str = "") -> str:
@@ -74,22 +99,33 @@ def title(workload: str | None) -> str:
     return f"The score: GFLOP/s achieved on {len(SCORED)} workloads, as a geometric mean"
 
 
-def setting(filters: Filters) -> str:
-    """Every choice that shapes a view, so that a picture of it can stand alone."""
-    spec = WORKLOADS.get(filters.workload or "")
-    usual_length = spec and spec.usual(Target()).sequence_length
-    length = usual_length if filters.sequence_length == "usual" else filters.sequence_length
+def filter_title(name: str) -> str:
+    return str(_FILTER_TITLES[name])
+
+
+def setting(filters: Filters, *more: str | None) -> str:
+    """Every choice that shapes a view, so that a picture or a download of it can stand alone."""
     backend = BACKENDS.get(filters.backend or "")
     parts = [
-        spec and spec.id,
+        filters.workload,
         filters.device and filters.device.upper(),
         filters.profile and f"{filters.profile} profile",
         backend.title if backend else "each machine's best back end",
-        filters.batch_size and f"batch {filters.batch_size}",
-        length and f"{length:,} tokens",
-        filters.precision != "usual" and filters.precision,
+        _parameters(filters),
         {"suite": None, "all": "all releases"}.get(filters.framework, filters.framework),
         *(filters.vendor, filters.generation, filters.tier),
         filters.memory_gb and f"{filters.memory_gb} GB",
+        *more,
     ]
     return " · ".join(str(part) for part in parts if part)
+
+
+def _parameters(filters: Filters) -> str:
+    """Such as `batch 4 × 512, rank 16`. The usual precision depends on the hardware."""
+    if not (workload := WORKLOADS.get(filters.workload or "")):
+        return ""
+    chosen = {name: getattr(filters, name) for name in PARAMETERS}
+    usual = Parameters(sequence_length=workload.usual(Target()).sequence_length)
+    given = replace(usual, **{k: v for k, v in chosen.items() if v not in (None, USUAL)})
+    batch = {None: "every batch", USUAL: "best batch"}.get(filters.batch_size, "")
+    return " ".join(filter(None, [batch, given.label().strip()])).replace(" ,", ",")

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from macbench_shared.catalogue.hardware import APPLE_CHIPS, ARM_CORE, name_cores
@@ -38,10 +37,10 @@ def hardware_of(machine: Machine, gpu: Gpu | None) -> Hardware:
         if machine.cpu_limit:
             size += f" limited to {machine.cpu_limit}"
     elif gpu.unified_memory:
-        chip, cores = _jetson(machine, gpu) or _tidy(gpu.name), gpu.cores
+        chip, cores = _jetson(machine, gpu) or tidy_name(gpu.name), gpu.cores
         size = f"{cores}-core GPU" if cores else "GPU"
     else:
-        chip, cores, memory_gb = _jetson(machine, gpu) or _tidy(gpu.name), None, _card_gb(gpu)
+        chip, cores, memory_gb = _jetson(machine, gpu) or tidy_name(gpu.name), None, _card_gb(gpu)
         size = f"{memory_gb} GB" if gpu.memory_bytes else "GPU"
         if gpu.partition:
             size = f"MIG {gpu.mig_profile}" if gpu.mig_profile else f"{size} slice"
@@ -63,41 +62,6 @@ def is_known(name: str) -> bool:
     return memory is not None and is_sold(chip, int(memory[1]) if memory[1] else None)
 
 
-def current_names(saved: str, among: Iterable[str]) -> list[str]:
-    """Those of today's names that a name in a link or a price file stands for.
-
-    Release 0.1 named some hardware otherwise, and gave some different processors one name.
-    """
-    names, old = list(among), _NAME.fullmatch(saved)
-    if saved in names:
-        return [saved]
-    return [name for name in names if old and (new := _NAME.fullmatch(name)) and _became(old, new)]
-
-
-def _became(old: re.Match[str], new: re.Match[str]) -> bool:
-    if ARM_CORE.match(new["chip"]):
-        # Then: the first kind of core alone, and a virtual machine was taken for a desktop.
-        cores = new["chip"].partition(" in ")[0].replace("Cortex-", "").split(" + ")
-        unnamed = old["chip"] == "Unknown chip" and new["chip"].startswith("Arm part")
-        named = old["chip"].replace("Cortex-", "") in cores
-        return (named or unnamed) and old["size"] == new["size"]
-    same_chip = _tidy(old["chip"]) == _tidy(new["chip"].partition(" @ ")[0]) or (
-        old["chip"].endswith("(nvgpu)") and old["chip"].split()[0] in new["chip"].split()
-    )
-    return same_chip and old["form"] == new["form"] and _same_size(old["size"], new["size"])
-
-
-def _same_size(old: str, new: str) -> bool:
-    was = re.fullmatch(r"([0-9]{1,4}) GB( slice)?", old)
-    now = re.fullmatch(r"(MIG .*\.)?([0-9]{1,4})(?: GB|gb.*)", new)
-    if old == new or not (was and now) or bool(was[2]) != bool(now[1]):
-        return old == new
-    # Then: the gigabytes that were free, rounded.
-    if now[1]:
-        return ECC_SHARE * int(now[2]) - 1 < int(was[1]) <= int(now[2])
-    return int(now[2]) in ECC_SIZES and abs(int(was[1]) - ECC_SHARE * int(now[2])) <= 0.5
-
-
 def _card_gb(gpu: Gpu) -> int | None:
     """As the card is sold, whether error correction is on or off."""
     if not gpu.memory_bytes:
@@ -109,7 +73,7 @@ def _card_gb(gpu: Gpu) -> int | None:
 
 
 def _processor(machine: Machine) -> str:
-    chip = _tidy(machine.chip or "")
+    chip = tidy_name(machine.chip or "")
     if not ARM_CORE.match(chip):
         return chip
     # Many makers build chips of the same Arm cores. What they sit in tells those apart.
@@ -130,7 +94,7 @@ def _jetson(machine: Machine, gpu: Gpu) -> str | None:
 
 
 @functools.lru_cache(4096)
-def _tidy(name: str) -> str:
+def tidy_name(name: str) -> str:
     name = re.sub(r"\((R|TM|Virtual)\)| CPU\b| \d+-Core Processor| Processor$", "", name)
     # A cloud's processor has no model number, so only its clock tells one from another.
     if re.search(r"\d", without_clock := re.sub(r" @ [\d.]+ ?GHz", "", name)):
@@ -138,3 +102,6 @@ def _tidy(name: str) -> str:
     # Drivers differ in these two spellings.
     name = re.sub(r"(?<=\d0)Ti\b", " Ti", re.sub(r"^GeForce", "NVIDIA GeForce", name))
     return " ".join(name.split()) or "Unknown chip"
+
+
+_tidy = tidy_name

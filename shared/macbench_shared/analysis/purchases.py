@@ -93,6 +93,18 @@ class Match:
     def purchases(self) -> list[Purchase]:
         return [Purchase(name, self.memory_gb) for name in self.forms]
 
+    @property
+    def exactness(self) -> tuple[bool, int]:
+        """Sorts a full name after a partial one, and a name of few forms after one of many."""
+        is_full = any(name.casefold() in self.typed.casefold() for name in self.hardware)
+        return is_full, -len(self.hardware)
+
+    @property
+    def alternatives(self) -> list[str]:
+        """Names to choose among, if the typed one fits several."""
+        several = self.rivals or (self.forms if self.forms[1:] else [])
+        return [str(Purchase(name, self.memory_gb)) for name in several]
+
     def one(self) -> Purchase:
         """The only purchase that the name fits, or an error that asks which."""
         if self.doubt:
@@ -102,8 +114,8 @@ class Match:
     @property
     def doubt(self) -> str | None:
         """Why the name will not do where exactly one hardware is needed."""
-        if several := self.rivals or (self.forms[1:] and self.forms):
-            return f"{self.typed!r} could be {_listed(several)}. Which one?"
+        if self.alternatives:
+            return f"{self.typed!r} could be {_listed(self.alternatives)}. Which one?"
         if self.hardware:
             return None
         hint = f" The closest: {_listed(self.near)}." if self.near else ""
@@ -170,6 +182,8 @@ class Directory:
         chips = {chip: forms for chip, forms in chips.items() if any(map(is_known, forms))} or chips
         if written in chips or len(chips) == 1:
             forms = chips.get(written) or next(iter(chips.values()))
+            sold = {chip_of(name) for name in forms if is_known(name)}
+            forms = [name for name in forms if chip_of(name) in sold] or forms
             return Match(typed, forms, memory_gb, ignored=[f"{size} GB" for size in disks])
         rivals = [chip_of(forms[0]) for forms in chips.values()]
         return Match(typed, [], memory_gb, rivals, near=[] if rivals else candidates)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from macbench_aggregator.imports import prices, published, spreadsheet
 from macbench_aggregator.views import listings
 from macbench_aggregator.views.filters import Filters
+from macbench_shared.analysis.purchases import Purchase
 from macbench_shared.errors import UserError
 from tests.aggregator.views.test_standings import board
 from tests.market import CARD
@@ -143,7 +144,7 @@ def test_a_price_is_used_by_its_usual_name_and_one_that_matches_nothing_is_repor
     rows = [[name, *PRICES[1][1:]] for name in ("RTX 4090", "RTX 9999")]
     notices = prices.add(service.store, saved([PRICES[0], *rows]))[2]
     assert notices == ["'RTX 9999' matches no hardware that is known here."]
-    assert listings.newest_prices(service.medians, "EUR")[CARD].price == 1299.99
+    assert listings.newest_prices(service.medians, "EUR")[Purchase(CARD)].price == 1299.99
 
 
 @pytest.mark.parametrize("times", [("09:00", "12:00", "17:30"), ("9am", "13:00+02:00", "12:00Z")])
@@ -153,14 +154,14 @@ def test_the_latest_price_of_a_day_counts(service, times, order):
     for place in order:
         row = ["RTX 4090", (2800, 2700, 2800)[place], "USD", f"2026-03-04 {times[place]}", "s"]
         assert prices.add(service.store, saved([PRICES[0], row]))[0] == 1
-    assert listings.newest_prices(service.medians, "USD")[CARD].price == 2800
+    assert listings.newest_prices(service.medians, "USD")[Purchase(CARD)].price == 2800
 
 
 def test_without_times_the_last_line_of_a_day_counts(service):
     service.send(envelope("a", machine=workstation()))
     rows = [["RTX 4090", price, "USD", "2026-03-04", "s"] for price in (2800, 2700, 2800)]
     prices.add(service.store, saved([PRICES[0], *rows]))
-    assert listings.newest_prices(service.medians, "USD")[CARD].price == 2800
+    assert listings.newest_prices(service.medians, "USD")[Purchase(CARD)].price == 2800
 
 
 @pytest.mark.command

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from macbench_shared.contract.envelope import open_report
 from tests import browsing, lab
-from tests.programs import Server
+from tests.programs import Server, agent
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("pages")]
 MACHINES = lab.troubled()
@@ -38,14 +38,17 @@ def test_the_page_names_every_troubled_machine_and_no_healthy_one(served, page):
     rows = served.get("fleet/lab/attention")
     assert {row["machine"]: row["trouble"] for row in rows} == {n: MACHINES[n][0] for n in TROUBLED}
     assert [cells[:4] for cells in shown] == [
-        [row["machine"], row["problem"], row["since"][:16].replace("T", " "), row["cause"]]
+        [row["machine"], row["problem"], row["cause"], row["since"][:16].replace("T", " ")]
         for row in rows
     ]
     expect(browsing.charts(page)).to_contain_text("Upgraded")
 
-    pasted = shlex.split(page.get_by_test_id("stCode").inner_text())
+    pasted = shlex.split(page.get_by_test_id("stCode").first.inner_text())
     flags = dict(zip(pasted[3::2], pasted[4::2], strict=True))
     assert (flags["--server"], flags["--group"]) == (served.url, "lab")
+
+    page.set_viewport_size({"width": 390, "height": 844})
+    assert not browsing.cut_off(page)
 
     lines.first.get_by_role("link").click()
     page.wait_for_url(f"**/report?id={open_report(MACHINES['Wrong'][1][-1]).id}*")
@@ -70,3 +73,17 @@ def test_the_command_prints_the_list_and_can_raise_the_alarm(served):
     assert served.operate("fleet", "lab").stdout.startswith("Wrong: Computes wrongly")
     assert "Nothing needs" in served.operate("fleet", "large", "--fail-if-attention").stdout
     assert "no group" in served.operate("fleet", "nobody", code=1).stderr
+
+
+@pytest.mark.command
+def test_the_agent_retires_a_machine_with_the_groups_secret(served):
+    served.upload_all(lab.nights("Old Mac", (2, lab.at(), {"group": ("attic", lab.LAB[1])})))
+
+    def retire(name, secret=lab.LAB[1], code=0):
+        flags = ("--server", served.url, "--group", "attic")
+        return agent("retire", name, *flags, code=code, MACBENCH_GROUP_SECRET=secret)
+
+    assert "Among its machines: Old Mac" in retire("New Mac", code=1).stderr
+    assert "not this group's secret" in retire("Old Mac", "another long secret", code=1).stderr
+    assert retire("old mac").stdout.startswith("Retired Old Mac.")
+    assert served.get("fleet/attic")[0]["retired"]

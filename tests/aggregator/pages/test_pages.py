@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from macbench_shared.catalogue.workloads import HEADLINE
 from tests import market
 from tests.aggregator.views.test_standings import invention
-from tests.browsing import charts, download, go, select, settle, table, visit
+from tests.browsing import charts, cut_off, download, enter, go, select, settle, table, visit
 from tests.market import CARD, LARGE, M1, M2_MAX, MAX, SMALL_CARD, tokens
 from tests.programs import Server
 from tests.synthetic import envelope, mac, result, workstation
@@ -35,6 +35,10 @@ def site(tmp_path_factory):
         server.upload(invention("liar", [f"Buy GPUs {number}" for number in range(51)], 200_000))
         huge = mac("Apple M9", 9) | {"memory_bytes": 2**60}
         server.upload(envelope("wrong", [result(workload="rps-small", status="incorrect")], huge))
+        server.upload_all(
+            envelope(n, [result(20 + n, "rps-large")], mac("Apple M2", 10 if n else 8))
+            for n in range(27)
+        )
         yield server
 
 
@@ -58,7 +62,7 @@ def test_an_empty_server_shows_published_macs_and_cards_and_every_page_opens(ser
     expect(main(page)).to_contain_text("81.59 seconds")
     for name, text in (
         ("Generations", "No Mac has reported"),
-        ("Value", "No data"),
+        ("Value", "no results yet"),
         ("Hardware", "No reports yet"),
         ("Fleet", "Group"),
         ("Report", "Open the link"),
@@ -75,7 +79,8 @@ def test_an_empty_server_shows_published_macs_and_cards_and_every_page_opens(ser
     visit(page, first)
     expect(answer(page)).to_contain_text("No other machine")
     go(page, "Leaderboard")
-    expect(charts(page)).to_contain_text("Ryzen")
+    for text in ("Ryzen", "Apple M1 Max", "RTX 2060"):
+        expect(charts(page)).to_contain_text(text)
     go(page, "Generations")
     expect(charts(page)).to_contain_text("Apple M3 Max")
     server.upload(envelope("second"))
@@ -110,14 +115,14 @@ def test_a_buyer_chooses_between_a_mac_and_a_card(site, page):
     assert number(rows[f"{M1} with 16 GB"]["Times the first"]) == 335 / tokens(MAX)
 
     go(page, "Value")
-    expect(page.get_by_role("spinbutton", name="Budget")).to_be_visible()
+    expect(page.get_by_role("textbox", name="Budget")).to_be_visible()
     select(page, "Workload", HEADLINE)
     page.wait_for_url(f"**workload={HEADLINE}*")
     box = page.get_by_role("textbox", name="Your prices")
     box.fill("RTX 4090 = $3,400\nm3max: 2999\n3060 = 1100\nRTX 9999 = 5")
     page.get_by_role("button", name="Use these prices").click()
     expect(page.locator(".notice")).to_contain_text("'RTX 9999' matches no hardware")
-    page.get_by_role("spinbutton", name="Budget").fill("3000")
+    page.get_by_role("textbox", name="Budget").fill("3.000")
     page.keyboard.press("Enter")
     expect(answer(page)).to_contain_text(
         f"Fastest within your budget: {SMALL_CARD}, 3,000 tokens/s"
@@ -150,22 +155,25 @@ def test_an_owner_finds_the_evidence_a_verdict_and_an_upgrade(site, page):
     expect(answer(page)).to_contain_text("speed is normal: 95% of the median of 4 other machines")
     expect(answer(page)).to_contain_text(f"Does not fit: {LARGE}")
     page.get_by_role("link", name=f"All of {M1}").click()
-    page.get_by_role("link", name="Read the others as multiples").click()
+    page.get_by_role("link", name="What would an upgrade gain?").click()
     multiples = {r["Hardware"]: number(r["Times the baseline"]) for r in table(page, "baseline")}
     names = (M1, M2_MAX, MAX, SMALL_CARD, CARD)
     assert multiples == {name: market.score(name) / market.score(M1) for name in names}
     select(page, "My chip", MAX)
-    expect(charts(page)).to_contain_text(f"{market.score(CARD) / market.score(MAX):.1f}×")
+    expect(charts(page)).to_contain_text(f"{market.score(CARD) / market.score(MAX) - 1:+.0%}")
 
     slow = envelope("slow", [result(2600, case={"batch_size": 8}, thermal="heavy", samples=12)])
     site.upload(envelope("peer", [result(4000, case={"batch_size": 8})]))
     visit(page, site.upload(slow).json()["url"])
-    expect(answer(page)).to_contain_text("This machine is slow: 65% of the median of 1 other")
+    expect(answer(page)).to_contain_text(f"This machine is slow on its GPU, {MAX}: 65%")
     expect(answer(page)).to_contain_text("thermal pressure")
     expect(charts(page)).to_contain_text("time a step (ms)")
     assert download(page, "Signed report").read_bytes() == slow
+    link = page.url
     visit(page, f"{site.url}/report?id=nothing")
-    expect(page.get_by_text("no report with that id")).to_be_visible()
+    expect(page.locator(".notice")).to_contain_text("no report")
+    enter(page, "Report id", link)
+    expect(answer(page)).to_contain_text("This machine is slow")
 
 
 def test_a_writer_downloads_what_is_on_the_screen_and_shares_the_link(site, page):
@@ -189,7 +197,7 @@ def test_a_writer_downloads_what_is_on_the_screen_and_shares_the_link(site, page
 
     go(page, "Value")
     expect(main(page)).to_contain_text("No prices yet")
-    assert ("vendor=Apple" in page.url, CARD in main(page).inner_text()) == (True, False)
+    expect(main(page)).to_contain_text(CARD)
     page.go_back()
     expect(charts(page)).to_contain_text(MAX)
     expect(charts(page)).not_to_contain_text("NVIDIA")
@@ -210,10 +218,85 @@ def test_every_page_fits_a_phone_and_takes_any_link(site, page):
         visit(page, f"{site.url}/{name}?framework=all&memory_gb={2**30}&{chosen}")
         expect(page.locator(".notice").first).to_contain_text("memory_gb")
         expect(charts(page).first.locator("svg").first).to_be_visible()
-        assert main(page).evaluate("main => main.scrollWidth <= main.clientWidth")
+        assert not cut_off(page)
         for text in charts(page).locator(".mark-text.role-mark text").all():
             box = text.bounding_box()
             assert not box or box["x"] + box["width"] <= PHONE["width"]
+    visit(page, f"{site.url}/?workload={HEADLINE}")
+    expect(main(page)).to_contain_text("81.59 seconds")
+    assert not cut_off(page)
+
+
+def test_a_filter_is_in_sight_clears_in_one_click_and_stays_on_its_page(site, page):
+    both = urlencode({"hardware": ["M1 8GB", "rtx4090"], "workload": HEADLINE}, True)
+    visit(page, f"{site.url}/compare?{both}")
+    page.get_by_role("link", name=f"{M1} with 8 GB").first.click()
+    expect(page.locator("h1")).to_have_text(f"{M1} with 8 GB")
+    go(page, "Compare")
+    expect(answer(page)).to_contain_text(f"{CARD} is 40 times as fast")
+
+    visit(page, f"{site.url}/compare?{both}&memory_gb=8&backend=mlx")
+    expect(answer(page)).to_contain_text(f"{CARD}: no data (measured only with 24 GB, torch")
+    expect(page.get_by_role("link", name="Memory (GB): 8 ✕")).to_be_visible()
+    page.get_by_role("link", name="Clear all filters").click()
+    expect(answer(page)).to_contain_text(f"{CARD} is 40 times as fast")
+
+    visit(page, f"{site.url}/estimate?precision=float32&training=full")
+    go(page, "Leaderboard")
+    expect(charts(page)).to_contain_text(CARD)
+    assert "precision" not in page.url
+
+    visit(page, f"{site.url}/hardware?name=M1&memory_gb=8")
+    select(page, "Hardware", MAX)
+    expect(page.locator("h1")).to_have_text(MAX)
+    assert table(page, "Middle half")
+    visit(page, f"{site.url}/?workload=vgg16&memory_gb=7")
+    expect(page.locator(".notice")).to_contain_text("memory_gb=7")
+
+
+def test_the_pickers_take_names_as_people_type_them(site, page):
+    visit(page, f"{site.url}/compare")
+    for name in ("m3max", "rtx4090"):
+        enter(page, "Two to six", name, role="combobox")
+        page.keyboard.press("Escape")
+    expect(answer(page)).to_contain_text(f"{CARD} is 5.6 times as fast as {MAX}")
+    visit(page, f"{site.url}/generations")
+    workload = page.locator(".heading").first.inner_text()
+    enter(page, "My chip", 'MacBook Pro 13" M1 16GB', role="combobox")
+    expect(answer(page)).to_contain_text(f"{MAX}, would gain {tokens(MAX) / 335 - 1:+.0%}")
+    expect(page.locator(".notice")).to_contain_text("made no difference")
+    expect(page.locator(".heading").first).to_have_text(workload)
+
+    visit(page, f"{site.url}/generations?baseline=M2")
+    expect(page.locator(".notice")).to_contain_text("Which one?")
+    page.get_by_role("link", name="Apple M2 (8-core GPU, laptop)").first.click()
+    expect(page.locator(".notice")).to_contain_text("no figure here")
+    expect(page.locator(".heading").first).to_have_text(workload)
+
+
+def test_a_value_link_keeps_its_meaning_and_its_download_has_the_question(site, page, tmp_path):
+    prices = urlencode({"price": ["M1 8GB = 400", "M1 16GB = 700", "4090 = €2400"]}, True)
+    link = f"{site.url}/value?workload={LARGE}&budget=2.500&{prices}"
+    listed = tmp_path / "prices.csv"
+    listed.write_text("hardware,price,currency,date,source\nM2 Max,2000,EUR,2026-06-01,synthetic")
+    site.operate("import-prices", listed)
+    visit(page, link)
+    expect(answer(page)).to_contain_text(f"budget: {M1} with 16 GB, 47.9 tokens/s for 700 USD")
+    expect(answer(page)).to_contain_text(f"Does not fit: {M1} with 8 GB")
+    expect(page.locator(".notice")).to_contain_text("2,400 EUR, is not used")
+    with download(page, "↓ CSV").open() as file:
+        assert {(row["workload"], row["budget"]) for row in csv.DictReader(file)} == {
+            (LARGE, "2500.0")
+        }
+    page.get_by_text("Sort and search").first.click()
+    grid = page.get_by_test_id("stDataFrame")
+    expect(grid.get_by_role("columnheader", name="Speed (tokens/s)")).to_be_attached()
+
+
+def test_the_download_of_a_figures_reports_has_them_all(site, page):
+    visit(page, f"{site.url}/hardware?name=M2+10-core&workload=rps-large")
+    assert len(table(page, "Report")) == 25
+    assert len(download(page, "↓ CSV", -1).read_text().splitlines()) == 1 + 26
 
 
 def test_invented_and_hostile_names_displace_nothing_and_stay_text(site, page):
@@ -234,29 +317,3 @@ def test_invented_and_hostile_names_displace_nothing_and_stay_text(site, page):
         for text in texts:
             expect(main(page)).to_contain_text(text)
         expect(main(page).locator("img, script")).to_have_count(0)
-
-
-@pytest.mark.server
-def test_the_api_describes_each_routes_fields_with_an_example(site):
-    paths = site.http.get("/openapi.json").json()["paths"]
-    for route, given in {
-        **{name: {} for name in ("leaderboard", "published", "generations", "value", "results")},
-        **{f"compare{rest}": {"hardware": [MAX, CARD]} for rest in ("", "/curves", "/fits")},
-        **{f"hardware{r}": {"name": "4090"} for r in ("", "/capacity", "/machines", "/reports")},
-    }.items():
-        content = paths[f"/api/v1/{route}"]["get"]["responses"]["200"]["content"]
-        described = content["application/json"]
-        row = site.get(route, workload="vgg16", **given)[0]
-        assert set(row) >= set(described["example"][0]) != set()
-        assert all(described["schema"]["items"]["properties"][key]["description"] for key in row)
-    unmatched = site.http.get("/api/v1/value", params={"price": "RTX 9999 é=5"})
-    assert "matches no hardware" in unmatched.headers["X-Macbench-Notice"]
-    assert "matches no hardware" in site.http.get("/api/v1/hardware?name=M7").json()["detail"]
-
-
-@pytest.mark.server
-def test_top_has_readable_headers_and_units(site):
-    printed = site.operate("top", "--workload", HEADLINE, "--backend", "best").stdout
-    assert f"{HEADLINE} on gpu, batch 1, 1,024 tokens, bfloat16, standard, best back end" in printed
-    assert re.search(r"Hardware +Speed \(tokens/s\) +Middle half +Machines +Software", printed)
-    assert re.search(rf"1 +{re.escape(CARD)} +12,000 +11,500–12,250 +3 +PyTorch", printed)

@@ -1,4 +1,4 @@
-"""A group's machines: what needs attention, worst first, and their speed over time."""
+"""A group's machines, and what needs attention among them, worst first."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -7,34 +7,24 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from macbench_aggregator.ranking.medians import Medians
-from macbench_aggregator.store.database import Cursor, Store, rows_of
-from macbench_aggregator.views.fleet import speeds, timeline, troubles
+from macbench_aggregator.store.database import Cursor
+from macbench_aggregator.views import causes
+from macbench_aggregator.views.fleet import lines, questions, reporting, timeline
+from macbench_aggregator.views.fleet.findings import Finding
+from macbench_aggregator.views.fleet.points import FleetPoint as FleetPoint
+from macbench_aggregator.views.fleet.points import history as history
 from macbench_aggregator.views.fleet.timeline import Entry, Timeline, case_name, upgrade
-from macbench_aggregator.views.fleet.troubles import TROUBLES, Finding
+from macbench_aggregator.views.wording import count_machines
 
-# The history shows each machine's newest reports: over three months of nights. Verdicts read all.
-HISTORY_REPORTS = 100
-
+# What a machine's row takes from its first line in the list of what needs attention.
 _CARRIED = ("trouble", "problem", "since", "cause", "report")
-_CASES = "SELECT DISTINCT series, gpu_index FROM results JOIN timeline ON report = number"
-_HISTORY = f"""
-SELECT position, series, gpu_index, speed
-FROM results JOIN (
-    FROM timeline WHERE accepted
-    QUALIFY row_number() OVER (PARTITION BY public_key ORDER BY position DESC) <= {HISTORY_REPORTS}
-) ON report = number
-WHERE visible AND status = 'ok' AND place IS NOT NULL AND series IN (SELECT unnest(?))
--- A resumed run's report repeats the trials of the interrupted one.
-QUALIFY row_number() OVER (PARTITION BY machine, series, timings ORDER BY position DESC) = 1
-ORDER BY position, place
-"""
 
 
 @dataclass(frozen=True)
 class Attention:
     machine: str
     hardware: str
-    # One of TROUBLES.
+    # One of `findings.TROUBLES`.
     trouble: str
     problem: str
     since: datetime
@@ -43,7 +33,7 @@ class Attention:
     # The worst case, where the trouble is of cases.
     case: str | None
 
-    SHOWN = ("machine", "problem", "since", "cause", "report")
+    SHOWN = ("machine", "problem", "cause", "since", "report")
 
 
 @dataclass(frozen=True)
@@ -52,34 +42,31 @@ class FleetMachine:
     hardware: str
     last_reported: datetime
     reports: int
-    got_slower: str | None
-    lags_twins: str | None
     last_upgrade: str | None
     last_report: str
     public_key: str
-    # Its first line in the list of what needs attention, and the problems of its others.
+    retired: bool
     trouble: str | None = None
     problem: str | None = None
     since: datetime | None = None
     cause: str | None = None
     report: str | None = None
+    # The problems of its other lines.
     also: str | None = None
 
-    SHOWN = ("machine", "hardware", "last_reported", "reports", "last_upgrade", "last_report")
+    SHOWN = (
+        "machine",
+        "state",
+        "hardware",
+        "last_reported",
+        "reports",
+        "last_upgrade",
+        "last_report",
+    )
 
-
-@dataclass(frozen=True)
-class FleetPoint:
-    machine: str
-    measured_at: datetime
-    case: str
-    samples_per_second: float
-    # What changed since the machine's report before.
-    upgrade: str | None
-    hardware: str
-    report: str
-
-    SHOWN = ("machine", "measured_at", "samples_per_second", "upgrade", "report")
+    @property
+    def state(self) -> str:
+        return "retired" if self.retired else (self.trouble or "well").replace("_", " ")
 
 
 class Fleet(NamedTuple):
@@ -88,112 +75,91 @@ class Fleet(NamedTuple):
     # The names of the cases that have a history.
     cases: list[str]
 
+    @property
+    def summary(self) -> str:
+        """Machines that only wait for approval are not counted as troubled."""
+        active = [row for row in self.machines if not row.retired]
+        troubled = sum(row.trouble not in (None, "waiting") for row in active)
+        waiting = sum(row.trouble == "waiting" for row in active)
+        approval = f" {waiting:,} {'is' if waiting == 1 else 'are'} waiting for approval."
+        if troubled:
+            verb = "needs" if troubled == 1 else "need"
+            text = f"{troubled:,} of {count_machines(len(active))} {verb} attention."
+            return text + approval if waiting else text
+        return f"{count_machines(len(active))}." + (
+            approval if waiting else " Nothing needs attention."
+        )
+
 
 def of(medians: Medians, group: str) -> Fleet:
     name = group.strip().lower()
     return medians.cached(("fleet", name), lambda db: _fleet(db, name))
 
 
-def history(store: Store, group: str, case: str | None = None) -> list[FleetPoint]:
-    """Each machine's speeds, oldest first: in the case of this name, or in all."""
-    with store.reading() as db:
-        reports = timeline.read(db, group.strip().lower())
-        names = {
-            (number, gpu_index): name
-            for number, gpu_index in rows_of(db, _CASES)
-            for name in [case_name(reports.series[number], gpu_index)]
-            if not case or name == case
-        }
-        rows = rows_of(db, _HISTORY, [number for number, _ in names])
-    points: list[FleetPoint] = []
-    before: dict[tuple[str, str], Entry] = {}
-    for position, number, gpu_index, speed in rows:
-        if name := names.get((number, gpu_index)):
-            entry = reports.entries[position]
-            changed = upgrade(before.get((entry.public_key, name), entry), entry)
-            before[entry.public_key, name] = entry
-            machine, hardware = reports.names[entry.public_key], reports.series[number].hardware
-            when = entry.measured_at
-            points.append(FleetPoint(machine, when, name, speed, changed, hardware, entry.id))
-    return points
-
-
 def _fleet(db: Cursor, group: str) -> Fleet:
     reports = timeline.read(db, group)
-    slow, cases = speeds.findings(db, reports)
-    found = defaultdict(list)
-    for finding in sorted([*troubles.findings(db, reports), *slow], key=_severity):
-        found[finding.entry.public_key].append(finding)
-    machines, attention = [], []
-    for key, own in reports.machines.items():
-        lines = _lines(found[key], reports)
-        attention += lines
-        machines.append(_machine(own, found[key], [line for _, line in lines], reports))
-    attention.sort(key=lambda pair: (_severity(pair[0]), pair[1].machine))
-    machines.sort(key=lambda row: row.machine)
-    return Fleet(machines, [line for _, line in attention], cases)
-
-
-def _severity(finding: Finding) -> tuple[object, ...]:
-    return TROUBLES.index(finding.trouble), finding.ratio, finding.since, finding.problem
-
-
-def _lines(findings: list[Finding], reports: Timeline) -> list[tuple[Finding, Attention]]:
-    """One for each trouble and card of a machine, with the worst case, which comes first."""
+    speeds = list(lines.read(db))
+    found = [*questions.findings(db, reports, speeds), *reporting.findings(db, reports, group)]
+    # One line for each trouble and device of a machine, which names its worst case.
     alike = defaultdict(list)
-    slower = {finding.case for finding in findings if finding.trouble == "slower"}
-    for finding in findings:
-        # That it lags adds nothing once it is known to have got slower.
-        if finding.trouble != "lagging" or finding.case not in slower:
-            alike[finding.trouble, finding.hardware, finding.gpu_index].append(finding)
-    lines = []
-    for worst, *others in alike.values():
-        line = Attention(
-            machine=reports.names[worst.entry.public_key],
-            hardware=worst.hardware or reports.series[worst.entry.series].hardware,
-            trouble=worst.trouble,
-            problem=worst.problem + _more(others),
-            since=worst.since,
-            cause=worst.cause,
-            report=worst.entry.id,
-            case=worst.case,
-        )
-        lines.append((worst, line))
-    return lines
+    for finding in sorted(found, key=lambda f: (f.severity, reports.names[f.entry.public_key])):
+        alike[
+            finding.entry.public_key, finding.trouble, finding.hardware, finding.gpu_index
+        ].append(finding)
+    attention, by_machine = [], defaultdict(list)
+    for (key, *_), findings in alike.items():
+        attention.append(_line(findings, reports))
+        by_machine[key].append(attention[-1])
+    machines = [_machine(own, by_machine[key], reports) for key, own in reports.machines.items()]
+    measured = {(line.series, line.gpu_index) for line in speeds}
+    return Fleet(
+        machines=sorted(machines, key=lambda row: (row.retired, row.machine)),
+        attention=_with_one_wait(attention),
+        cases=sorted({case_name(reports.series[series], index) for series, index in measured}),
+    )
 
 
-def _machine(
-    own: list[Entry], findings: list[Finding], lines: list[Attention], reports: Timeline
-) -> FleetMachine:
-    accepted = [entry for entry in own if entry.accepted]
-    last = (accepted or own)[-1]
+def _line(findings: list[Finding], reports: Timeline) -> Attention:
+    worst, *others = findings
+    return Attention(
+        machine=reports.names[worst.entry.public_key],
+        hardware=worst.hardware or reports.series[worst.entry.series].hardware,
+        trouble=worst.trouble,
+        problem=worst.problem + (f" (and {len(others)} more)" if others else ""),
+        since=min(finding.since for finding in findings),
+        cause=causes.joined(cause for finding in findings for cause in finding.causes),
+        report=worst.entry.id,
+        case=worst.case,
+    )
+
+
+def _with_one_wait(attention: list[Attention]) -> list[Attention]:
+    """One command approves all the machines that wait, so they share a line."""
+    waiting = [line for line in attention if line.trouble == "waiting"]
+    if len(waiting) < 2:
+        return attention
+    kinds = {line.hardware for line in waiting}
+    hardware = kinds.pop() if len(kinds) == 1 else "several kinds"
+    shared = replace(waiting[0], machine=count_machines(len(waiting), "new "), hardware=hardware)
+    return [*(line for line in attention if line.trouble != "waiting"), shared]
+
+
+def _machine(own: list[Entry], attention: list[Attention], reports: Timeline) -> FleetMachine:
+    accepted, last = [entry for entry in own if entry.accepted], own[-1]
     upgrades = (
         f"{after.measured_at:%F}: {upgrade(before, after)}"
         for after, before in pairwise(reversed(accepted))
         if before.software != after.software
     )
-    row = FleetMachine(
+    return FleetMachine(
         machine=reports.names[last.public_key],
         hardware=reports.series[last.series].hardware,
         last_reported=last.measured_at,
         reports=len(accepted),
-        got_slower=_worst([finding for finding in findings if finding.trouble == "slower"]),
-        lags_twins=_worst([finding for finding in findings if finding.trouble == "lagging"]),
         last_upgrade=next(upgrades, None),
         last_report=last.id,
         public_key=last.public_key,
+        retired=last.public_key in reports.retired,
+        also="; ".join(line.problem for line in attention[1:]) or None,
+        **{name: getattr(line, name) for line in attention[:1] for name in _CARRIED},
     )
-    if not lines:
-        return row
-    worst = {name: getattr(lines[0], name) for name in _CARRIED}
-    return replace(row, **worst, also="; ".join(line.problem for line in lines[1:]) or None)
-
-
-def _worst(findings: list[Finding]) -> str | None:
-    if not findings:
-        return None
-    return f"{findings[0].ratio - 1:+.0%} in {findings[0].case}{_more(findings[1:])}"
-
-
-def _more(others: list[Finding]) -> str:
-    return f" (and {len(others)} more)" if others else ""

@@ -1,6 +1,6 @@
 """Finds the night on which a series fell and has not come back, in many series at once.
 
-The unit of evidence is a night's report, since a machine drifts between sittings. Everything here
+The unit of evidence is a night's report, since a machine drifts between runs. Everything here
 is a logarithm of speed, so a difference of 0.05 is about 5%.
 """
 

@@ -1,0 +1,137 @@
+"""Is my machine normal? The answer leads with the worst true thing."""
+
+import pytest
+
+from macbench_aggregator.views import diagnosis, fleet, report
+from macbench_shared.catalogue.workloads import CLASSIC
+from macbench_shared.contract.envelope import open_report
+from tests import lab
+from tests.market import CARD, MAX, suites_software
+from tests.synthetic import envelope, mac, result, suite, workstation
+
+OLD = suites_software(tensorflow="2.16.2")
+
+
+def diagnosed(service, body):
+    signed = open_report(body)
+    return diagnosis.of(service.medians, signed.report, report.fetch(service.store, signed.id))
+
+
+def sentences(service, results, machine=None, **fields):
+    """For a report beside three healthy machines with the same hardware."""
+    healthy = (suite(5000) + suite(300, "cpu") for _ in range(3))
+    service.send(*(envelope(n, results, machine) for n, results in enumerate(healthy)))
+    mine = envelope("mine", results, machine, **fields)
+    service.send(mine)
+    return diagnosed(service, mine).sentences
+
+
+def test_a_report_is_compared_with_the_others_only(service):
+    mine = envelope("mine", [result(2600, thermal="heavy")])
+    service.send(mine)
+    assert "No other machine" in diagnosed(service, mine).sentences[0]
+    service.send(envelope("peer", [result(4000)]), envelope("mine", [result(2610)], day=1))
+    found = diagnosed(service, mine)
+    assert found.rows[0].standing.startswith("65% of the median of 1 machine like it: slow.")
+    assert found.sentences[0].startswith(f"This machine is slow on its GPU, {MAX}: 65% of the")
+    assert "thermal pressure" in found.sentences[1]
+
+
+def test_a_hold_comes_first_then_a_lost_gpu_wrong_arithmetic_and_slowness(service):
+    cpu = suite(150, "cpu")
+    cpu[0] = result(workload="cifar10-tutorial", device="cpu", status="incorrect")
+    found = sentences(service, cpu + suite(1, status="gpu_unavailable"), duration_seconds=0.1)
+    headlines = [line for line in found if line.startswith("This ")]
+    starts = [
+        "report is held",
+        "machine cannot use its GPU",
+        "machine computes wrongly",
+        "machine is slow",
+    ]
+    assert found[0] == headlines[0]
+    for line, start in zip(headlines, starts, strict=True):
+        assert line.startswith(f"This {start}")
+
+
+def test_a_normal_cpu_does_not_make_a_machine_without_its_gpu_normal(service):
+    found = sentences(service, suite(303, "cpu") + suite(1, status="gpu_unavailable"))
+    assert found[0] == f"This machine cannot use its GPU, {MAX}: 9 workloads failed."
+    assert found[-1].startswith(
+        "On its CPU, Apple M3 Max (8-core CPU, laptop), its speed is normal"
+    )
+
+
+def test_a_card_that_has_vanished_is_named(service):
+    mine = envelope("mine", [result(device="cpu")], workstation() | {"gpus": []})
+    service.send(envelope("mine", machine=workstation(), day=-1), mine)
+    found = diagnosed(service, mine).sentences
+    assert found[0].endswith("lost a GPU that it had on 2025-12-31: NVIDIA GeForce RTX 4090.")
+
+
+def test_every_recorded_cause_is_given(service):
+    slow = suite(3000)
+    slow[:4] = suite(3000, thermal="heavy")[:4]
+    slow[4] = suite(3000, other_gpu_load=0.9)[4]
+    _, hot, busy = sentences(service, slow)
+    assert hot.startswith("In 4 of these 9 cases: Recorded during the run: thermal pressure.")
+    assert busy.startswith("In 1 of these 9 cases: Recorded during the run: other programs")
+
+
+def test_report_and_fleet_blame_the_same_upgrade(service):
+    own = lab.nights("a", (4, lab.at(), {}), (3, lab.at(600, thermal="heavy"), lab.UPGRADED))
+    service.send(envelope("peer"), *reversed(own))
+    (line,) = fleet.of(service.medians, "lab").attention
+    assert "os_version: none → 27" in line.cause
+    assert " ".join(diagnosed(service, own[-1]).sentences[1:]) == line.cause
+
+
+def test_the_slow_one_of_two_cards_is_named(service):
+    results, fields = lab.two_cards(9000, 5400)
+    mine = envelope("mine", results(), **fields)
+    service.send(mine, envelope("peer", [result(9000)], workstation()))
+    found = diagnosed(service, mine)
+    assert found.sentences[0].startswith(f"This machine is slow on its GPU 1, {CARD}: 60%")
+    assert found.sentences[-1].startswith(f"On its GPU 0, {CARD}, its speed is normal")
+    assert [row.measured_on for row in found.rows] == ["GPU 0", "GPU 1"]
+
+
+@pytest.mark.parametrize("shares", [[0.88], [0.7, 0.88, 1.05], [0.6, 0.75, 1.0]])
+def test_one_noisy_case_does_not_make_a_machine_slow(service, shares):
+    results = suite(5000) + suite(300, "cpu")
+    usual = 5000 / CLASSIC["cifar10-cnn"].training_gflop
+    results[1] = result([usual * share for share in shares])
+    found = " ".join(sentences(service, results))
+    assert "slow" not in found
+    assert f"One noisy case: cifar10-cnn at {sorted(shares)[len(shares) // 2]:.0%}." in found
+
+
+def test_one_case_that_is_clearly_slow_is_named(service):
+    results = suite(5000)
+    results[1] = suite(2500)[1]
+    assert sentences(service, results)[0].startswith(
+        f"This machine is slow on its GPU, {MAX}, in cifar10-cnn: 50%"
+    )
+
+
+def test_noise_does_not_excuse_a_machine_that_is_slow_in_most_cases(service):
+    def scattered(speed, workload):
+        return result([speed * share for share in (0.7, 0.8, 0.95)], workload)
+
+    results = [
+        scattered(5000 / CLASSIC[name].training_gflop, name) for name in ("cifar10-cnn", "vgg16")
+    ]
+    assert sentences(service, results)[0].startswith("This machine is slow")
+
+
+def test_a_report_on_another_release_stands_against_the_suites(service):
+    mine = envelope("mine", [result(700)], software=OLD)
+    service.send(mine, envelope("a"), envelope("b", [result(700)], software=OLD))
+    slow, cause = diagnosed(service, mine).sentences
+    assert "70% of the median of 1 other machine" in slow
+    assert "Keras 3.16 on tensorflow 2.16 instead of Keras 3.16 on tensorflow 2.19" in cause
+
+
+def test_a_report_is_found_by_its_first_digits_or_its_link(service):
+    stored = service.send(envelope("a", machine=mac()))
+    for pasted in (stored.id[:8].upper(), f" https://example.org/report?id={stored.id}&case=x "):
+        assert open_report(report.fetch(service.store, pasted).envelope).id == stored.id
