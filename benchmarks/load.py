@@ -47,7 +47,7 @@ def report() -> bytes:
 
 
 def sign_ahead(count: int) -> None:
-    """Signing is the senders' work, and would take its share of the server's two cores."""
+    """Signing is the contributors' work, and would take its share of the server's two cores."""
     _stock.extend(_sign_new() for _ in range(count - len(_stock)))
 
 

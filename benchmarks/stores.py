@@ -34,7 +34,7 @@ def fill(home: Path, results: int) -> None:
         )
         db.execute(
             f"INSERT INTO results SELECT results.* REPLACE (report + copy * {SEEDS} AS report, "
-            f"{machine} AS machine, {machine} AS sender, "
+            f"{machine} AS machine, {machine} AS voter_id, "
             "speed * (0.95 + random() / 10) AS speed, "
             "(hash(timings, copy) >> 1)::BIGINT AS timings) "
             f"FROM {copies}, results ORDER BY report"

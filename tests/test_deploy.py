@@ -29,7 +29,7 @@ def test_caddy_serves_tls_the_websocket_and_the_optional_password(tmp_path, read
     if reading == "password":
         command = ["caddy", "hash-password", "--plaintext", "letmein"]
         hashed = subprocess.run(command, capture_output=True, text=True).stdout.strip()
-    with Server(tmp_path / "served", "--proxy", "127.0.0.1") as server:
+    with Server(tmp_path / "served") as server:
         variables = environment(
             MACBENCH_DOMAIN=site,
             MACBENCH_UPSTREAM=server.url.removeprefix("http://"),

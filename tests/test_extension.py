@@ -1,5 +1,6 @@
-"""A toy back end and a toy workload, each added to a copy of the source: a row and a module."""
+"""A toy back end, workload and parameter, each added to a copy of the source as the docs say."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -7,14 +8,17 @@ from pathlib import Path
 
 import pytest
 
+from macbench_shared.contract.envelope import NewerSchema, open_report
+from macbench_shared.contract.report import SCHEMA_VERSION
 from tests.programs import PLANTED, agent, environment, hasty, operate, printed
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = ("agent", "aggregator", "shared", "workloads")
-pytestmark = pytest.mark.worker
+TORCH_PYTHON = ROOT / ".tools/envs/torch/bin/python"
+CATALOGUE = "shared/macbench_shared/catalogue"
 
 BACKEND_ROW = """
-    BackendSpec(id="toy", title="Toy", distributions=("numpy",), release="2.1", extra="agent",
+    BackendSpec(id="toy", title="Toy", distributions=("numpy",), release="2.1", extra="toy",
         libraries={"classic": Library(("keras",), "3.16", "macbench_workloads.toy")}),
 """
 BACKEND_MODULE = """
@@ -39,42 +43,117 @@ def build(spec):
     layers = [keras.layers.Flatten(), keras.layers.Dense(spec.classes)]
     return keras.Sequential([keras.Input(spec.input_shape), *layers])
 """
+PARAMETER_FIELD = """
+    toy: int | None = parameter("Toy", "A toy parameter", ", toy {}".format, ge=1, le=9)
+"""
+# It runs in the changed copy, and prints what became of two reports that differ in `toy` alone.
+PARAMETER_SCRIPT = """
+import json, pathlib, sys
+from macbench_aggregator.views.filters import Filters
+from macbench_aggregator.views.leaderboard import standings
+from macbench_shared.analysis.comparable import ComparisonKey
+from macbench_shared.contract.envelope import open_report
+from macbench_shared.contract.job import Job
+from tests.in_process import App
+from tests.synthetic import envelope, result
+
+cases = [{"backend": "torch"}, {"backend": "torch", "toy": 3}]
+bodies = [envelope(n, [result(4, "qwen3-0.6b-lora", case=case)]) for n, case in enumerate(cases)]
+reports = [open_report(body).report for body in bodies]
+with App(pathlib.Path(sys.argv[1])) as app:
+    app.upload_all(bodies)
+    usual = Filters().pinned("qwen3-0.6b-lora")
+    print(json.dumps({
+        "report": [report.results[0].case.toy for report in reports],
+        "job": Job.from_json(Job.of(reports[1].results[0].case).to_json()).toy,
+        "keys": len({ComparisonKey.of(report, report.results[0]) for report in reports}),
+        "rows": [row["toy"] for row in app.get("leaderboard")],
+        "filtered": [row["toy"] for row in app.get("leaderboard", toy=3)],
+        "results": [row["toy"] for row in app.get("results", toy=3)],
+        "beyond its limit": app.http.get("/api/v1/leaderboard?toy=10").status_code,
+        "default board": [row.toy for row in standings(app.service.medians.of, usual)],
+        "label": standings(app.service.medians.of, Filters(toy=3))[0].label,
+        "top": app.operate("top", "--toy", 3).stdout,
+    }))
+"""
 
 
-def extended(folder, table, row, module):
-    """The variables under which the commands run from the changed copy."""
-    for name in PACKAGES:
-        shutil.copytree(ROOT / name, folder / name)
-    catalogue = folder / "shared/macbench_shared/catalogue" / table
-    catalogue.write_text(catalogue.read_text().replace("for spec in (\n", f"for spec in ({row}", 1))
-    (folder / "workloads/macbench_workloads/toy.py").write_text(module)
-    return hasty(PYTHONPATH=":".join([*(str(folder / name) for name in PACKAGES), str(PLANTED)]))
+@pytest.fixture
+def copy(tmp_path):
+    for name in (*PACKAGES, "scripts"):
+        shutil.copytree(ROOT / name, tmp_path / "copy" / name)
+    return tmp_path / "copy"
 
 
-def ranked(variables, *case):
+def running_from(copy):
+    """The variables under which programs run from the copy."""
+    folders = [*(copy / name for name in PACKAGES), PLANTED, ROOT]
+    return hasty(PYTHONPATH=":".join(map(str, folders)))
+
+
+def edit(file, old, new):
+    text = file.read_text()
+    assert old in text
+    file.write_text(text.replace(old, new, 1))
+
+
+def add_row_and_module(copy, table, row, module):
+    edit(copy / CATALOGUE / table, "for spec in (\n", f"for spec in ({row}")
+    (copy / "workloads/macbench_workloads/toy.py").write_text(module)
+
+
+def ranked(copy, *case):
+    variables = running_from(copy)
     (row,) = printed(
         agent("submit", *case, "--device", "cpu", "--repeat", 1, "--json", **variables)
     )
-    (standing,) = printed(operate("top", "--json", **variables))
+    (standing,) = printed(operate("top", "--framework", "all", "--json", **variables))
     if {"on battery", "Low Power Mode"} & set(row["flags"]):
         pytest.skip("results on battery are not ranked")
     assert standing["samples_per_second"] == pytest.approx(row["samples_per_second"])
     return standing["workload"], standing["backend"], standing["rank"]
 
 
-def test_a_toy_back_end_reaches_the_leaderboard(tmp_path):
-    variables = extended(tmp_path, "backends.py", BACKEND_ROW, BACKEND_MODULE)
-    case = ("--backend", "toy", "--workload", "cifar10-tutorial", "--batch-size", 2)
-    assert ranked(variables, *case) == ("cifar10-tutorial", "toy", 1)
-
-
-def test_a_toy_workload_reaches_the_leaderboard(tmp_path):
-    variables = extended(tmp_path, "workloads.py", WORKLOAD_ROW, WORKLOAD_MODULE)
-    write = (
-        "from macbench_shared.contract.job import Job; from macbench_workloads import trial;"
-        "trial.write_reference(Job('toy', 1, task='reference', reference_file='toy.npz'))"
+@pytest.mark.worker
+def test_a_toy_back_end_reaches_the_leaderboard_and_waits_for_an_older_server(copy, home):
+    add_row_and_module(copy, "backends.py", BACKEND_ROW, BACKEND_MODULE)
+    edit(
+        copy / "shared/macbench_shared/contract/report.py",
+        f"SCHEMA_VERSION = {SCHEMA_VERSION}",
+        f"SCHEMA_VERSION = {SCHEMA_VERSION + 1}",
     )
-    package = tmp_path / "workloads/macbench_workloads/references"
-    command = [sys.executable, "-P", "-c", write]
-    subprocess.run(command, cwd=package, env=environment(**variables), check=True)
-    assert ranked(variables, "--workload", "toy") == ("toy", "tensorflow", 1)
+    case = ("--backend", "toy", "--workload", "cifar10-tutorial", "--batch-size", 2)
+    assert ranked(copy, *case) == ("cifar10-tutorial", "toy", 1)
+    # Code without the back end must ask for an upgrade, and not call the report invalid.
+    (file,) = (home / "reports").glob("*.json")
+    with pytest.raises(NewerSchema):
+        open_report(file.read_bytes())
+
+
+@pytest.mark.worker
+@pytest.mark.skipif(not TORCH_PYTHON.exists(), reason="needs PyTorch, for the reference")
+def test_a_toy_workload_reaches_the_leaderboard(copy):
+    add_row_and_module(copy, "workloads/__init__.py", WORKLOAD_ROW, WORKLOAD_MODULE)
+    subprocess.run([TORCH_PYTHON, copy / "scripts/make_references.py", "toy"], check=True)
+    assert ranked(copy, "--workload", "toy") == ("toy", "tensorflow", 1)
+
+
+@pytest.mark.command
+def test_a_toy_parameter_is_one_field_and_reaches_report_key_filters_and_label(copy, home):
+    last_field = '        column="case_precision",\n    )\n'
+    edit(copy / CATALOGUE / "case.py", last_field, last_field + PARAMETER_FIELD)
+    command = [sys.executable, "-P", "-c", PARAMETER_SCRIPT, home]
+    lines = subprocess.check_output(command, env=environment(**running_from(copy))).splitlines()
+    seen = json.loads(lines[-1])
+    assert seen.pop("label").endswith("batch 1, toy 3")
+    assert "toy 3" in seen.pop("top")
+    assert seen == {
+        "report": [None, 3],
+        "job": 3,
+        "keys": 2,
+        "rows": [None, 3],
+        "filtered": [3],
+        "results": [3],
+        "beyond its limit": 422,
+        "default board": [None],
+    }

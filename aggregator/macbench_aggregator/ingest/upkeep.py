@@ -10,12 +10,18 @@ from macbench_aggregator.ingest import derivation, moderation, review
 from macbench_aggregator.ingest.review import stored_reports as stored_reports
 from macbench_aggregator.ranking.derive import TABLES
 from macbench_aggregator.store import backups, ledger, price_names
-from macbench_aggregator.store.database import Cursor, Store, now, one
+from macbench_aggregator.store.database import Cursor, Store, now, one, rows_of
 from macbench_aggregator.store.ledger import Decision
+from macbench_shared.catalogue.case import OWN_PREFIX
 from macbench_shared.errors import UserError
 
 # It is told how many reports are done, and of how many. It may raise, which undoes the work.
 Progress = Callable[[int, int], None]
+
+_PRIVATE_AND_NOT_HIDDEN = """
+SELECT id FROM report_states WHERE state != 'hidden'
+AND number IN (SELECT report FROM results WHERE starts_with(workload, ?)) ORDER BY number
+"""
 
 
 class Restored(NamedTuple):
@@ -75,8 +81,18 @@ def is_outdated(db: Cursor) -> bool:
 def _derive_all(db: Cursor, progress: Progress) -> list[str]:
     failed = review.derive_all(db, progress)
     ledger.set_fact(db, "derivation", derivation.version())
-    price_names.migrate(db)
+    if ledger.fact(db, "upgrade_from_0.1") == "pending":
+        _finish_upgrade(db)
     return failed
+
+
+def _finish_upgrade(db: Cursor) -> None:
+    """Release 0.1 published reports on users' own models unasked, with their errors' text."""
+    reason = "It is about a user's own model, and release 0.1 sent it unasked."
+    private = rows_of(db, _PRIVATE_AND_NOT_HIDDEN, OWN_PREFIX)
+    moderation.record(db, [Decision(0, now(), "hide", each, reason) for (each,) in private])
+    price_names.migrate(db)
+    ledger.set_fact(db, "upgrade_from_0.1", "done")
 
 
 def _later_decisions(made: Sequence[Decision], in_backup: Sequence[Decision]) -> list[Decision]:

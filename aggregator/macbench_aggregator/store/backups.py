@@ -38,6 +38,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
 def write(store: Store, folder: Path) -> int:
     """From one moment of the database. Returns the number of reports."""
     with new_folder(folder) as draft, store.reading() as db:
+        # It holds hidden reports too.
+        draft.chmod(0o700)
         rows = {}
         for table in _tables(db):
             # Small row groups for the envelopes, which are held in memory a group at a time.

@@ -2,7 +2,6 @@
 
 import re
 
-from macbench_aggregator.store import ledger
 from macbench_aggregator.store.database import Cursor, rows_of
 from macbench_shared.analysis.hardware import ECC_SHARE, ECC_SIZES, _tidy
 from macbench_shared.catalogue.hardware import ARM_CORE
@@ -11,9 +10,7 @@ _NAME = re.compile(r"(?P<chip>.*) \((?P<size>[^(),]*)(?:, (?P<form>\w+))?\)")
 
 
 def migrate(db: Cursor) -> None:
-    """Runs once, after the tables are derived, since only they have today's names."""
-    if ledger.fact(db, "price_names") != "old":
-        return
+    """The tables must be derived first, since only they have today's names."""
     hardware = [name for (name,) in rows_of(db, "SELECT DISTINCT hardware FROM series ORDER BY 1")]
     for (saved,) in rows_of(db, "SELECT DISTINCT hardware FROM prices ORDER BY 1"):
         if saved not in hardware and (names := current_names(saved, hardware)):
@@ -21,7 +18,6 @@ def migrate(db: Cursor) -> None:
             for name in names:
                 db.execute(f"INSERT INTO prices {copy}", [name, saved])
             db.execute("DELETE FROM prices WHERE hardware = ?", [saved])
-    ledger.set_fact(db, "price_names", "current")
 
 
 def current_names(saved: str, among: list[str]) -> list[str]:

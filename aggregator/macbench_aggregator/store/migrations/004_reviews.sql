@@ -45,11 +45,11 @@ SELECT id, number, public_key, machine, received_at,
     END AS state
 FROM reviewed;
 
--- Whether a report is hidden and whether a key is banned are each decided by the latest word.
+-- The latest decision on each question, such as whether a report is hidden or a key is banned.
 CREATE OR REPLACE VIEW latest_decisions AS
 SELECT subject, arg_max(action, number) AS action
 FROM decisions
 GROUP BY subject, regexp_replace(action, '^un', '');
 
--- Prices may use the first release's names for hardware. The next rebuild renames them.
-INSERT INTO facts VALUES ('price_names', 'old');
+-- The rest of this migration needs the derived tables: see `upkeep._finish_upgrade`.
+INSERT INTO facts VALUES ('upgrade_from_0.1', 'pending');
