@@ -30,21 +30,22 @@ UPDATE_TOLERANCE = 0.02
 
 
 def fractions(elements: int) -> NDArray[Any]:
-    """Multiples of the golden ratio spread evenly, and fall in with no layer's shape."""
+    """Multiples of the golden ratio spread evenly, and never line up with a layer's shape."""
     return np.arange(1, elements + 1) * (math.sqrt(5) - 1) / 2 % 1
 
 
-def places(size: int, elements: int) -> NDArray[np.int32]:
+def spread_indexes(size: int, elements: int) -> NDArray[np.int32]:
+    """Where, in a flattened tensor of this size, the elements of its sketch are."""
     return np.asarray(fractions(elements) * size, np.int32)
 
 
 def sketch(values: NDArray[Any], elements: int) -> NDArray[Any]:
-    picked = values.take(places(values.size, elements))
-    return joined(picked, np.mean(np.square(values, dtype=float)))
+    picked = values.take(spread_indexes(values.size, elements))
+    return sketch_from(picked, np.mean(np.square(values, dtype=float)))
 
 
-def joined(picked: NDArray[Any], mean_square: Any) -> NDArray[Any]:
-    """Sketches from their parts. The size weighs as much as all the elements together."""
+def sketch_from(picked: NDArray[Any], mean_square: Any) -> NDArray[Any]:
+    """The picked elements, then the root mean square, scaled to weigh as much as all of them."""
     size = np.sqrt(np.asarray(mean_square) * picked.shape[-1])
     return np.asarray(np.concatenate([picked, size[..., None]], axis=-1), np.float32)
 

@@ -38,14 +38,14 @@ def fix_weights(model: Any) -> None:
             spread = 0, 0.05
         if not spread or "float" not in variable.dtype:
             continue
-        centre, reach = spread
+        centre, half_width = spread
         start, size = random.randint(_BANK_LENGTH, dtype=np.int32), math.prod(shape)
         run = bank.take(np.arange(start, start + min(size, _BANK_LENGTH)), mode="wrap")
-        variable.assign(np.resize(run * np.float32(reach) + np.float32(centre), shape))
+        variable.assign(np.resize(run * np.float32(half_width) + np.float32(centre), shape))
 
 
 def _spread(name: str, shape: tuple[int, ...]) -> tuple[float, float] | None:
-    """The centre and reach of a variable's values; None leaves it alone."""
+    """The centre and half-width of a variable's values. None means that it is left alone."""
     if name == "depthwise_kernel":
         return 0, math.sqrt(6 / math.prod(shape[:-2]))
     if name.endswith("kernel"):

@@ -65,8 +65,8 @@ def _dense(optimizer: Any, grads: list[Any], variables: list[Any], rate: Any) ->
 
 
 def fuse(optimizer: Any) -> Any:
-    """A fresh, fused twin of a stock Adam or SGD, for one device. Others come back unchanged."""
-    twins: dict[type, Any] = {keras.optimizers.Adam: FusedAdam, keras.optimizers.SGD: FusedSGD}
-    if type(optimizer) not in twins or getattr(optimizer, "amsgrad", False):
+    """A new, fused copy of Keras's Adam or SGD, for one device. Others are returned unchanged."""
+    fused_classes: dict[type, Any] = {keras.optimizers.Adam: FusedAdam, keras.optimizers.SGD: FusedSGD}
+    if type(optimizer) not in fused_classes or getattr(optimizer, "amsgrad", False):
         return optimizer
-    return twins[type(optimizer)].from_config(optimizer.get_config())
+    return fused_classes[type(optimizer)].from_config(optimizer.get_config())

@@ -58,7 +58,7 @@ class Placement:
     device: Device
     # The kinds of operation that a GPU's step left to the CPU, where the framework tells.
     cpu_operations: tuple[str, ...] | None = None
-    # Those of them that do more than bookkeeping.
+    # Those of them that do real arithmetic, and not only bookkeeping.
     heavy: tuple[str, ...] = ()
 
 

@@ -15,14 +15,14 @@ MIN_SAMPLE_SECONDS = 0.25
 HEADROOM = 1.2
 # One published V100 log needs over 20 steps to settle.
 MIN_WARMUP_STEPS = 30
-# What settles within a few seconds is over after one step this slow, and the step that traced the
-# model was one. So the next is already a sample.
+# A step this slow needs no warm-up: whatever takes a few seconds to settle has done so during the
+# step that traced the model.
 SLOW_STEP_SECONDS = 3.0
 # Warm-up has settled when the last few samples are no faster than the few before, within this.
 SETTLED_GAIN = 0.02
 SETTLED_WINDOW = 3
 TARGET_MARGIN = 0.02
-# Stopping as soon as an interval looks narrow makes it too narrow; ten samples keep it honest.
+# Stopping as soon as an interval looks narrow makes it too narrow; ten samples prevent that.
 MIN_SAMPLES_TO_STOP_EARLY = 10
 
 Timed = tuple[Literal["warmup", "sample"], int, float]

@@ -71,7 +71,7 @@ def doctor(
     python: options.Python = None,
     as_json: terminal.Json = False,
 ) -> None:
-    """Explain what is wrong with the set-up, and how to mend it."""
+    """Explain what is wrong with the set-up, and how to fix it."""
     from macbench_agent.machine import captures
     from macbench_agent.machine import doctor as diagnosis
     from macbench_agent.machine.doctor.imports import try_imports

@@ -14,7 +14,8 @@ from macbench_agent.machine.platforms import Platform
 from macbench_shared.analysis.flags import BATTERY, BUSY_CPU, BUSY_GPU, HOT, Flag, condition_flags
 from macbench_shared.errors import UserError
 
-# So many quiet looks in a row, so that a pause in someone's work is not taken for its end.
+# The machine must be quiet this many times in a row, so that
+# a pause in someone's work is not taken for its end.
 QUIET_LOOKS = 5
 LOOK_AGAIN_SECONDS = 2
 WAITED_OUT = {BATTERY, BUSY_CPU, BUSY_GPU, HOT}

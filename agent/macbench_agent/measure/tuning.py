@@ -21,7 +21,8 @@ from macbench_shared.contract.record import Record
 from macbench_shared.contract.report import Candidate, Search
 
 ROUGH = Budget(warmup_seconds=1, sampling_seconds=3, rough=True)
-# A rough look is good to a few percent, and simpler settings are better advice.
+# A candidate must beat the best so far by this much. A short trial is accurate only to a few
+# percent, and simpler settings are better advice.
 MIN_GAIN = 1.03
 # A candidate that has taken this many times as long as the best one did is given up. Not on a
 # GPU, nor with torch.compile: compiling takes long, and then wins.
@@ -40,7 +41,7 @@ class Tuner:
         self._trials, self._budget_seconds, self._forget = trials, budget_seconds, forget
 
     def first_trial(self, case: Case, stock: Outcome | None) -> tuple[Choice, Outcome]:
-        """Measure a case at its best. `stock` is its twin's trial, if this run has one."""
+        """Measure a case at its best. `stock` is the stock profile's trial, if the run has one."""
         if remembered := self._recall(case):
             outcome = self._measure(case, remembered.settings)
             if outcome.status in ("ok", "interrupted"):
@@ -52,7 +53,7 @@ class Tuner:
             return Choice(settings=start, search=Search(candidates=(), baseline="stock")), stock
         tried = self._search(case, start, stock)
         best = _winner(tried)
-        # The winner is measured afresh, so that a lucky look cannot win.
+        # The winner is measured afresh, so that a lucky short trial cannot win.
         outcome, baseline = self._measure(case, best), _speed(case, stock)
         lost = baseline and (_speed(case, outcome) or 0) < baseline
         if lost and best != start and outcome.status != "interrupted":
@@ -78,8 +79,8 @@ class Tuner:
             if settings in durations:
                 continue
             patient = case.device == "gpu" or settings.compiled or not limit
-            look = replace(trials.job(case, settings), budget=ROUGH)
-            outcome = trials.attempt(look, math.inf if patient else limit)
+            short_job = replace(trials.job(case, settings), budget=ROUGH)
+            outcome = trials.attempt(short_job, math.inf if patient else limit)
             if outcome.status == "interrupted":
                 outcome.status = "timed_out"
             durations[settings] = _rough_seconds(outcome)
@@ -118,7 +119,7 @@ class Tuner:
             return None
 
     def _file(self, case: Case) -> Path:
-        """Named by all that could change the answer."""
+        """Its name is a digest of everything that could change which settings win."""
         setup = self._trials.setup
         facts = (
             setup.platform.local_name,
@@ -137,7 +138,7 @@ def _speed(case: Case, outcome: Outcome) -> float | None:
 
 
 def _rough_seconds(outcome: Outcome) -> float:
-    """How long a rough look at these settings takes, although this may have been a whole trial."""
+    """How long a short trial of these settings takes, although this may have been a whole one."""
     if outcome.status != "ok" or not outcome.process:
         return 0
     timed = [seconds for _, seconds in outcome.warmup + outcome.samples]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 CONFIDENCE = 0.95
-# Student's t at 97.5%, by number of values. Under nine, ranks give only the two extremes.
+# Student's t at 97.5%, by number of values. With nine or more, order statistics are used instead.
 STUDENT_T = {2: 12.7062, 3: 4.3027, 4: 3.1824, 5: 2.7764, 6: 2.5706, 7: 2.4469, 8: 2.3646}
 # Drift compares the first and last third, each of at least two samples.
 MIN_DRIFT_SAMPLES = 6
@@ -32,7 +32,7 @@ class Estimate:
 
 
 def estimate_median(values: Sequence[float]) -> Estimate:
-    """The median of positive values, by ranks or, under nine, by Student's t on logarithms."""
+    """The median of positive values, with an interval by order statistics or Student's t."""
     middle, count = median(values), len(values)
     if count == 1:
         return Estimate(middle)

@@ -108,13 +108,14 @@ def gpu_speedups(report: Report, rates: Iterable[float | None] | None = None) ->
 def tuning_gains(report: Report) -> list[float | None]:
     """For each tuned result, its speed over that of the profile from which its search started.
 
-    That is a twin result where the report has one, and otherwise the search's own rough look.
+    That is the result of that profile where the report has one, and otherwise the search's short trial.
     """
-    twins = {name: _against_twins(report, "profile", name) for name in ("standard", "stock")}
+    ratios = {name: _against_twins(report, "profile", name) for name in ("standard", "stock")}
     return [
-        (twins[search.baseline][place] or search.gain) if search and result.status == "ok" else None
-        for place, result in enumerate(report.results)
-        for search in [result.search]
+        (ratios[result.search.baseline][index] or result.search.gain)
+        if result.search and result.status == "ok"
+        else None
+        for index, result in enumerate(report.results)
     ]
 
 
@@ -127,7 +128,7 @@ def read_sweep(results: Iterable[Result], varied: str = "batch_size") -> SweepSu
 
 
 def rounded(value: float, digits: int = 3) -> str:
-    """A figure with no more digits than a 2% measurement earns, and never an exponent."""
+    """A figure with no more digits than a measurement to 2% justifies, and never an exponent."""
     if value <= 0:
         return "0"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(value)))}f}"
@@ -145,7 +146,7 @@ def _median_known(values: Iterable[float | None]) -> float | None:
 def _against_twins(
     report: Report, field: str, baseline: str, rates: Iterable[float | None] | None = None
 ) -> list[float | None]:
-    """Twins are results whose cases differ in this field alone."""
+    """Each result's speed over that of its twin: the same case, but with `field` at `baseline`."""
     free = {field, "gpu_index"} if field == "device" else {field}
     rest = attrgetter(*(each.name for each in fields(Case) if each.name not in free))
     pairs = zip(report.results, rates or map(samples_per_second, report.results), strict=True)

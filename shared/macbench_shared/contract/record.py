@@ -34,6 +34,6 @@ def first_problem(error: ValidationError) -> str:
     if error.error_count() > MAX_PROBLEMS_READ:
         return f"{error.error_count():,} fields are wrong or unknown"
     problem = error.errors(include_input=False, include_url=False)[0]
-    place = ".".join(str(part) for part in problem["loc"])
+    path = ".".join(str(part) for part in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")
-    return printable(f"{place[:100]}: {message}" if place else message, MAX_DETAIL_LENGTH)
+    return printable(f"{path[:100]}: {message}" if path else message, MAX_DETAIL_LENGTH)

@@ -63,10 +63,10 @@ class Observer:
             varies = not np.array_equal(first["outputs"], second["outputs"])
         # A user's layers and `train_step` may change weights in ways of their own.
         updates = [main.update] if main.update and not self.job.model else []
-        if twin := optimizers.fresh(optimizer):
+        if unused := optimizers.unused_copy(optimizer):
             # Its gradients are exact at any precision, so a step's sign never hangs on rounding.
             stack = [layers.Rescaling(-1.0, dtype="float32"), layers.PReLU(dtype="float32")]
-            small, batch = self._probe(stack, twin)
+            small, batch = self._probe(stack, unused)
             if update := self.trace(small, batch, steps=PROBE_STEPS).update:
                 updates.append(update)
             else:
@@ -86,7 +86,7 @@ class Observer:
         before = _weights(model)
         with contextlib.ExitStack() as patches:
             if not training:
-                patches.enter_context(_steady(model))
+                patches.enter_context(_without_randomness(model))
             step = self.kind(model, batch, self.job, records)
             dense = patches.enter_context(_recording(model, tiles, records))
             for _ in range(steps):
@@ -112,8 +112,8 @@ class Observer:
 
 
 @contextlib.contextmanager
-def _steady(model: Any) -> Iterator[None]:
-    """Take the layers that may be random in training, or pool their rows, out of that mode."""
+def _without_randomness(model: Any) -> Iterator[None]:
+    """Run dropout, batch normalisation and users' own layers as they run in inference."""
 
     def inferring(call: Callable[..., Any]) -> Callable[..., Any]:
         def changed(*arguments: Any, **options: Any) -> Any:
@@ -171,10 +171,10 @@ def _parts(tensor: Any, tiles: int, elements: int) -> Any:
     if rows.shape[1] is None:
         # After a layer such as TextVectorization, TensorFlow learns the size only as it runs.
         size = ops.cast(ops.shape(rows)[1], "float64")
-        places = ops.cast(size * checks.fractions(elements), "int32")
+        indexes = ops.cast(size * checks.fractions(elements), "int32")
     else:
-        places = checks.places(rows.shape[1], elements)
-    picked = ops.take(rows, places, axis=1)
+        indexes = checks.spread_indexes(rows.shape[1], elements)
+    picked = ops.take(rows, indexes, axis=1)
     return ops.concatenate([picked, ops.mean(ops.square(rows), 1, keepdims=True)], axis=1)
 
 
@@ -183,7 +183,7 @@ def _sketches(results: dict[str, Any], scale: float) -> Sketches:
     # A `train_step` that shows no outputs still has its loss.
     loss, sketches = found.pop("loss").reshape(1), {}
     for name, parts in found.items():
-        sketches[name] = checks.joined(parts[:, :-1], parts[:, -1])
+        sketches[name] = checks.sketch_from(parts[:, :-1], parts[:, -1])
     if "gradients" in sketches:
         sketches["gradients"] /= scale
     outputs = sketches.get("outputs", loss)
@@ -193,7 +193,7 @@ def _sketches(results: dict[str, Any], scale: float) -> Sketches:
 def _weights(model: Any) -> NDArray[Any]:
     picked = [
         ops.take(
-            ops.reshape(weight, (-1,)), checks.places(math.prod(weight.shape), GRADIENT_ELEMENTS)
+            ops.reshape(weight, (-1,)), checks.spread_indexes(math.prod(weight.shape), GRADIENT_ELEMENTS)
         )
         for weight in model.trainable_variables
     ]

@@ -32,8 +32,8 @@ def prepare(model: Any, settings: Settings) -> None:
         model.optimizer.build(model.trainable_variables)
 
 
-def fresh(optimizer: Any) -> Any:
-    """An unused twin, or None of a user's optimiser that cannot be made from its configuration."""
+def unused_copy(optimizer: Any) -> Any:
+    """None for a user's optimiser that cannot be made again from its configuration."""
     try:
         return optimizer.from_config(optimizer.get_config())
     except (TypeError, ValueError, NotImplementedError):
@@ -41,7 +41,7 @@ def fresh(optimizer: Any) -> Any:
 
 
 def rule_of(optimizer: Any) -> Rule | None:
-    """The rule of a plain Adam or SGD, or of its fused twin. Any other has none."""
+    """The rule of a plain Adam or SGD, fused or not. For any other optimiser it is None."""
     optimizer = inner(optimizer)
     stock: Any = type(optimizer)
     if stock.__module__ == "macbench_workloads.fused":

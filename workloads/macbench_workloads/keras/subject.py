@@ -66,6 +66,6 @@ class KerasSubject:
 
 
 def _computes(layer: Any) -> bool:
-    """An input has a precision too, and so has a layer that only holds others."""
+    """False for an input and for a layer that only holds others, whose precision means nothing."""
     holds = layer._layers and not layer._trainable_variables
     return not (holds or isinstance(layer, keras.layers.InputLayer))

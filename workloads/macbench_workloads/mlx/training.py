@@ -122,6 +122,6 @@ class Training(ABC):
         return loss, outputs, None
 
 
-def _read(tensor: Any, places: list[int]) -> tuple[list[float], float]:
+def _read(tensor: Any, indexes: list[int]) -> tuple[list[float], float]:
     flat = tensor.flatten().astype(mx.float32)
-    return flat[places].tolist(), flat.square().mean().item()
+    return flat[indexes].tolist(), flat.square().mean().item()

@@ -11,7 +11,7 @@ from macbench_shared.contract.job import Job
 from macbench_workloads import checks
 from macbench_workloads.subject import Observation, Rule, Update
 
-# Gives a tensor's elements at some places, and its mean square.
+# Gives a tensor's elements at some indexes, and its mean square.
 Reader = Callable[[Any, list[int]], tuple[list[float], float]]
 
 
@@ -21,19 +21,19 @@ def adamw(learning_rate: float) -> Rule:
 
 
 def output_places(outputs: Any) -> list[int]:
-    return [int(place) for place in checks.places(outputs.shape[1], checks.OUTPUT_ELEMENTS)]
+    return [int(index) for index in checks.spread_indexes(outputs.shape[1], checks.OUTPUT_ELEMENTS)]
 
 
 def sketches(tensors: Sequence[Any], read: Reader) -> NDArray[Any]:
     """A row for each tensor, which stays on its device."""
     picked, mean_squares = zip(
         *(
-            read(tensor, checks.places(math.prod(tensor.shape), checks.GRADIENT_ELEMENTS).tolist())
+            read(tensor, checks.spread_indexes(math.prod(tensor.shape), checks.GRADIENT_ELEMENTS).tolist())
             for tensor in tensors
         ),
         strict=True,
     )
-    return checks.joined(np.array(picked), mean_squares)
+    return checks.sketch_from(np.array(picked), mean_squares)
 
 
 def observation(

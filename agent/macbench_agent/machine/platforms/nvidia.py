@@ -1,4 +1,4 @@
-"""NVIDIA cards through NVML. Any call may be refused, so each is guarded by itself."""
+"""NVIDIA cards through NVML. The driver may refuse any call, and its answer is then unknown."""
 
 import os
 import re
@@ -32,7 +32,7 @@ class Card:
     driver: "Driver"
     # Of the whole card: a slice has no sensors of its own.
     handle: Any
-    # What CUDA_VISIBLE_DEVICES may call it; the first shows it alone. They never leave the machine.
+    # Its names in CUDA_VISIBLE_DEVICES. A worker is given the first. None enters a report.
     names: tuple[str, ...]
     # Cores times their top clock, to choose among cards. 0 if the driver does not say.
     strength: float
@@ -153,8 +153,8 @@ class Driver:
         clock = self.ask("nvmlDeviceGetMaxClockInfo", handle, pynvml.NVML_CLOCK_SM) or 1
         uuid = self.ask("nvmlDeviceGetUUID", handle) or index
         card = Card(gpu, self, handle, (uuid, index), cores * clock)
-        places = range(WHOLE_CARD_SLICES if cut else 0)
-        pieces = (self.ask("nvmlDeviceGetMigDeviceHandleByIndex", handle, at) for at in places)
+        indexes = range(WHOLE_CARD_SLICES if cut else 0)
+        pieces = (self.ask("nvmlDeviceGetMigDeviceHandleByIndex", handle, at) for at in indexes)
         return [self._slice(card, piece) for piece in pieces if piece is not None] or [card]
 
     def _slice(self, card: Card, piece: Any) -> Card:
