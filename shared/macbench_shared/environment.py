@@ -19,17 +19,17 @@ LIBRARIES = {
 }
 # Whatever else can change a result, or break an installation.
 COMPANIONS = re.compile(
-    r"keras-nightly|numpy|jax(-metal|-mps|-cuda\d+-plugin)?|mlx-(metal|cpu|cuda.*)"
+    r"keras-nightly|numpy|trl|jax(-metal|-mps|-cuda\d+-plugin)?|mlx-(metal|cpu|cuda.*)"
     r"|tensorflow-(datasets|metadata)|protobuf|importlib-resources"
     r"|nvidia-(cublas|cuda|cudnn|cufft|curand|cusolver|cusparse|nccl|nvjitlink)[a-z0-9-]*"
 )
 
 
-def describe() -> dict[str, Any]:
-    """The fields of `Software`."""
+def describe(import_path: list[str] | None = None) -> dict[str, Any]:
+    """The fields of `Software`. With `import_path`, the packages are those of another Python."""
     packages: dict[str, str] = {}
     other_builds = []
-    for distribution in metadata.distributions():
+    for distribution in metadata.distributions(path=import_path or sys.path):
         name = re.sub(r"[_.]", "-", (distribution.name or "").lower())
         if name in packages or not (name in FRAMEWORKS | LIBRARIES or COMPANIONS.fullmatch(name)):
             continue

@@ -51,7 +51,7 @@ def measure(
 
     warmup: list[tuple[int, float]] = []
     samples: list[tuple[int, float]] = []
-    while not _is_warm(warmup, budget):
+    while not is_warm(warmup, budget):
         taken = take(MIN_SAMPLE_SECONDS)
         if not warmup and taken[1] / taken[0] >= SLOW_STEP_SECONDS and not budget.sustain:
             samples.append(taken)
@@ -65,14 +65,14 @@ def measure(
     if budget.sustain:
         least = max(least, budget.sampling_seconds / MAX_SAMPLES)
         calls = math.ceil(calls * HEADROOM * least / warmup[-1][1])
-    while not _is_enough(samples, budget):
+    while not is_enough(samples, budget):
         if budget.rough and _spent(warmup + samples) >= budget.sampling_seconds:
             return
         samples.append(take(least))
         yield "sample", *samples[-1]
 
 
-def _is_warm(warmup: list[tuple[int, float]], budget: Budget) -> bool:
+def is_warm(warmup: list[tuple[int, float]], budget: Budget) -> bool:
     if not warmup:
         return False
     if len(warmup) >= MAX_SAMPLES or _spent(warmup) >= budget.warmup_seconds:
@@ -83,7 +83,7 @@ def _is_warm(warmup: list[tuple[int, float]], budget: Budget) -> bool:
     return median(recent[SETTLED_WINDOW:]) >= (1 - SETTLED_GAIN) * median(recent[:SETTLED_WINDOW])
 
 
-def _is_enough(samples: list[tuple[int, float]], budget: Budget) -> bool:
+def is_enough(samples: list[tuple[int, float]], budget: Budget) -> bool:
     if len(samples) < MIN_SAMPLES:
         return False
     if len(samples) >= MAX_SAMPLES or _spent(samples) >= budget.sampling_seconds:

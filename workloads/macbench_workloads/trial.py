@@ -14,7 +14,7 @@ from macbench_shared.contract.events import EventWriter
 from macbench_shared.contract.job import MAX_LOSSES, Job
 from macbench_workloads import checks, frameworks, timing
 from macbench_workloads.errors import TrialFailed, Uncheckable
-from macbench_workloads.subject import Subject
+from macbench_workloads.subject import Sketches, Subject
 
 
 def write_reference(job: Job) -> None:
@@ -31,12 +31,15 @@ def build_and_check(job: Job, agent: EventWriter, started: float) -> Subject:
     build = frameworks.load(job).build
     subject: Subject = build(job)
     built, notes = time.perf_counter(), []
-    agent.send(events.Built(subject.parameters, built - started, subject.trained_parameters))
+    # Only a user's own model has shapes that the catalogue does not know.
+    shapes = getattr(subject, "input_shapes", ())
+    agent.send(
+        events.Built(subject.parameters, built - started, subject.trained_parameters, shapes)
+    )
     expected = checks.reference(job) if job.check else {}
     if "note" in expected:
         notes.append(str(expected["note"]))
-    elif expected:
-        check = checks.check(subject, expected, job)
+    elif expected and (check := _check_if_possible(subject, expected, job, notes)):
         if not check.passed and subject.workaround and not job.workaround:
             # There may be no room for two models at once.
             del subject
@@ -81,6 +84,16 @@ def measure(job: Job, agent: EventWriter, started: float) -> None:
             peak_device_memory_bytes=subject.peak_memory_bytes(),
         )
     )
+
+
+def _check_if_possible(
+    subject: Subject, expected: Sketches, job: Job, notes: list[str]
+) -> events.Check | None:
+    try:
+        return checks.check(subject, expected, job)
+    except Uncheckable as reason:
+        notes.append(str(reason))
+        return None
 
 
 def _loss_after(subject: Subject, calls: int) -> float:

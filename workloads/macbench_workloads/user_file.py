@@ -1,8 +1,10 @@
 """Runs the function that `--model FILE.py:FUNCTION` names. It needs no framework itself."""
 
+import ast
 import contextlib
 import importlib
 import os
+import random
 import runpy
 import sys
 import traceback
@@ -10,6 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from macbench_shared.catalogue.failures import symptom_in
 from macbench_shared.contract.events import Identified
@@ -19,6 +23,12 @@ from macbench_workloads.errors import TrialFailed, UsersMistake
 # The class that every model of a framework inherits from, by its package and name. Keras comes
 # first, because on PyTorch a Keras model is a torch.nn.Module too.
 _MODEL_CLASSES = {"keras": "Model", "torch": "Module", "mlx": "Module"}
+# The modules whose `describe_examples` says how the examples make a batch.
+_SURVEYORS = {
+    "keras": "macbench_workloads.keras.examples",
+    "torch": "macbench_workloads.torch.modules",
+    "mlx": "macbench_workloads.mlx.modules",
+}
 
 
 class Returned(NamedTuple):
@@ -36,6 +46,7 @@ def file_of(job: Job) -> str:
 
 def call(job: Job) -> Returned:
     file, name = Path(file_of(job)), str(job.model).rpartition(":")[2]
+    _seed()
     function = _import(file).get(name)
     if not callable(function):
         raise UsersMistake(f"{file} has no function {name}. Check the name after the colon.")
@@ -48,15 +59,20 @@ def identify(job: Job) -> Identified:
     os.environ["KERAS_BACKEND"] = job.backend
     try:
         with explaining_mistakes(job):
-            model = call(job).model
+            returned = call(job)
     except UsersMistake as mistake:
         if isinstance(mistake.__cause__, ModuleNotFoundError):
             return Identified(None, str(mistake))
         raise
+    model = returned.model
     parents = {(each.__module__.partition(".")[0], each.__name__) for each in type(model).__mro__}
     for framework, name in _MODEL_CLASSES.items():
         if (framework, name) in parents:
-            return Identified(framework, source_files=(file_of(job), *_imported_sources()))
+            found = Identified(framework, source_files=(file_of(job), *_imported_sources()))
+            with explaining_mistakes(job):
+                surveyor = importlib.import_module(_SURVEYORS[framework])
+                described: Identified = surveyor.describe_examples(returned, found)
+            return described
     raise UsersMistake(
         f"{job.model} returned {type(model).__name__}. Return a Keras model, a "
         "torch.nn.Module or an MLX module."
@@ -83,6 +99,16 @@ def explaining_mistakes(job: Job) -> Iterator[None]:
         raise UsersMistake(f"{where}: {type(error).__name__}: {cause}") from error
 
 
+def _seed() -> None:
+    """Each worker must get the same weights and examples, or none could be checked by another."""
+    random.seed(0)
+    np.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+    if mx := sys.modules.get("mlx.core"):
+        mx.random.seed(0)
+
+
 def _imported_sources() -> list[str]:
     """The imported files that belong neither to Python, to a package nor to macbench."""
     files = (
@@ -98,10 +124,22 @@ def _imported_sources() -> list[str]:
     )
 
 
+def _climbs(file: Path) -> int:
+    """The most leading dots in any of the file's relative imports."""
+    nodes = ast.walk(ast.parse(file.read_bytes(), str(file)))
+    return max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
+
+
 def _import(file: Path) -> dict[str, Any]:
     """Import the file as Python would from the project's root, and return its names."""
     names, root = [file.stem], file.parent
     while (root / "__init__.py").exists():
+        names, root = [root.name, *names], root.parent
+    # A folder needs no __init__.py to be a package, so `python -m models.net` would work too.
+    here = Path.cwd()
+    if here in root.parents and _climbs(file) >= len(names):
+        names, root = [*root.relative_to(here).parts, *names], here
+    elif _climbs(file) >= len(names):
         names, root = [root.name, *names], root.parent
     # A script may read flags, and import from its own folder or from the current one.
     sys.argv = [str(file)]

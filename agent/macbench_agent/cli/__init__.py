@@ -2,7 +2,7 @@
 
 import typer
 
-from macbench_agent.cli import estimate, install, machine, measure, reports, train
+from macbench_agent.cli import estimate, install, machine, measure, reports, train, watch
 from macbench_shared import terminal
 
 app = terminal.application("macbench-agent", "Measure how fast this machine trains, and sign it.")
@@ -24,6 +24,7 @@ for command in (
     install.install,
 ):
     app.command()(command)
+app.command(context_settings=watch.SETTINGS)(watch.watch)
 
 
 @app.callback()

@@ -9,9 +9,16 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from macbench_agent.cli import watch_display
 from macbench_shared.analysis import narrative, summary
 from macbench_shared.analysis.flags import result_flags
-from macbench_shared.analysis.narrative import case_name, device_name, machine_line, outcome_text
+from macbench_shared.analysis.narrative import (
+    case_name,
+    device_name,
+    duration,
+    machine_line,
+    outcome_text,
+)
 from macbench_shared.analysis.score import scores as scores_of
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.workloads import SCORED, workload_of
@@ -24,23 +31,22 @@ from macbench_shared.terminal import table
 SUSTAIN_ROWS = 10
 
 
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
 def rows(report: Report) -> list[dict[str, Any]]:
     """What `--json` prints."""
     ratios = zip(summary.gpu_speedups(report), summary.tuning_gains(report), strict=True)
     return [
-        _row(report, result) | {"gpu_speedup": speedup, "tuning_gain": gain}
+        _row(report, result)
+        | {"gpu_speedup": speedup, "tuning_gain": gain}
+        | watch_display.fields(report, result)
         for result, (speedup, gain) in zip(report.results, ratios, strict=True)
     ]
 
 
 def describe(report: Report) -> Iterator[RenderableType]:
     yield machine_line(report.machine)
+    if all(result.watched for result in report.results):
+        yield from watch_display.describe(report)
+        return
     by_unit: dict[str, list[tuple[Result, dict[str, Any]]]] = defaultdict(list)
     for result, row in zip(report.results, rows(report), strict=True):
         by_unit[workload_of(result.case).unit].append((result, row))
@@ -64,6 +70,7 @@ def _row(report: Report, result: Result) -> dict[str, Any]:
         "quantisation": workload_of(result.case).quantisation(result.case.backend, result.case),
         "parameters": result.parameters,
         "trained_parameters": result.trained_parameters,
+        "input_shapes": result.input_shapes,
         "status": result.status,
         "detail": result.detail,
         "samples_per_second": speed and speed.value,

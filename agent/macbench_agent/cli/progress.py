@@ -11,9 +11,8 @@ from rich.live import Live
 from rich.prompt import Confirm
 from rich.text import Text
 
-from macbench_agent.cli.display import duration
 from macbench_agent.measure.listener import Listener
-from macbench_shared.analysis.narrative import case_name, outcome_text, short_name
+from macbench_shared.analysis.narrative import case_name, duration, outcome_text, short_name
 from macbench_shared.catalogue.case import Case
 from macbench_shared.contract import events
 from macbench_shared.contract.report import Result

@@ -71,7 +71,8 @@ class Monitor:
         self.peak_resident_bytes: int | None = None
         self.peak_footprint_bytes: int | None = None
 
-    def look(self, worker: psutil.Process) -> None:
+    def look(self, worker: psutil.Process, helpers_cpu_seconds: float = 0) -> None:
+        """`helpers_cpu_seconds` is a running total for processes that work for the worker."""
         platform, now = self._platform, self._platform.now()
         self._slept |= now - self._last_look > SLEEP_GAP_SECONDS
         self._last_look = now
@@ -86,7 +87,8 @@ class Monitor:
             if resident := sum(process.memory_info().rss for process in ours):
                 self.peak_resident_bytes = max(self.peak_resident_bytes or 0, resident)
             if self._sampling_since is not None and resident:
-                self._look_while_sampling([*ours, psutil.Process()], self._sampling_since)
+                own = sum(sum(each.cpu_times()[:2]) for each in (*ours, psutil.Process()))
+                self._look_while_sampling(own + helpers_cpu_seconds, self._sampling_since)
 
     def follow(self, event: Event) -> None:
         if isinstance(event, SamplingStarted):
@@ -140,10 +142,9 @@ class Monitor:
             growth = used - self._swap_at_sampling
             self.swap_while_sampling_bytes = max(self.swap_while_sampling_bytes, growth)
 
-    def _look_while_sampling(self, ours: list[psutil.Process], since: float) -> None:
-        own = sum(sum(process.cpu_times()[:2]) for process in ours)
+    def _look_while_sampling(self, own_cpu_seconds: float, since: float) -> None:
         self._latest_reading = _CpuReading(
-            time.monotonic(), self._platform.busy_cpu_seconds() - own
+            time.monotonic(), self._platform.busy_cpu_seconds() - own_cpu_seconds
         )
         self._first_reading = self._first_reading or self._latest_reading
         looks = len(self._own_gpu_loads)

@@ -40,6 +40,8 @@ class OwnModel:
     config: dict[str, Any] | None = field(default=None, hash=False)
     # Sentences for the user about how the model was understood.
     notices: tuple[str, ...] = ()
+    # What running the file showed.
+    identified: Identified = field(default_factory=lambda: Identified(None))
 
     def digest(self) -> str:
         """Changes when the model is edited."""
@@ -95,10 +97,12 @@ def identify(model: OwnModel, workers: Iterable[tuple[Worker, str]]) -> tuple[Ow
         if found.import_error:
             import_errors.append(found.import_error)
             continue
-        model = replace(model, files=tuple(map(Path, found.source_files)))
+        model = replace(model, files=tuple(map(Path, found.source_files)), identified=found)
         if found.framework in BACKENDS:
             workload = ModuleWorkload(id=model.workload.id)
             model = replace(model, workload=workload, backend=found.framework)
+        if found.examples:
+            model = replace(model, workload=replace(model.workload, batch_size=found.examples))
         return model, worker
     # An environment that lacks the framework fails first, and says least about the real cause.
     telling = [text for text in import_errors if not re.search(r"'(torch|mlx|keras|jax)'", text)]

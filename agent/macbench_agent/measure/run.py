@@ -21,7 +21,7 @@ from macbench_shared.catalogue.failures import MEMORY_FAILURES
 from macbench_shared.contract.events import Activity, Built, FirstStep
 from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.record import MAX_DETAIL_LENGTH, printable
-from macbench_shared.contract.report import MAX_RESULTS, MAX_TRIALS, Result, Trial
+from macbench_shared.contract.report import MAX_RESULTS, MAX_SHAPES, MAX_TRIALS, Result, Trial
 
 # Larger batches level off, or lose a few percent. Losing this much while swap grows is swapping.
 SWAP_SLOWDOWN = 0.75
@@ -185,6 +185,7 @@ class Run:
             search=search,
             parameters=built.parameters if built else None,
             trained_parameters=built.trained_parameters if built else None,
+            input_shapes=built.input_shapes[:MAX_SHAPES] if built else (),
             estimated_memory_bytes=outcome.estimated_memory_bytes,
             trials=self._trials_of(outcome),
         )

@@ -13,7 +13,7 @@ from macbench_agent.machine import conditions, doctor, lock
 from macbench_agent.machine.doctor.gpus import obstacle
 from macbench_agent.machine.interpreter import Interpreter, candidates
 from macbench_agent.machine.platforms import Platform
-from macbench_agent.measure import devices, installing, own_model, plan
+from macbench_agent.measure import devices, installing, own_examples, own_model, plan
 from macbench_agent.measure.listener import Listener
 from macbench_agent.measure.own_model import OwnModel
 from macbench_agent.measure.request import Request
@@ -140,6 +140,9 @@ def _identify(
     if own.backend and request.backend not in (None, own.backend):
         title = BACKENDS[own.backend].title
         raise UserError(f"{own.location} is a {title} model. Leave --backend out.")
+    own_examples.check(own.identified, request)
+    for notice in own_examples.notices(own.identified, request):
+        worker.listener.notice(notice)
     return own, [able.interpreter]
 
 

@@ -59,6 +59,7 @@ class Trials:
             budget=budget,
             model=own.location if own else None,
             config=own.config if own else None,
+            batching=own.identified.batching if own else None,
         )
 
     def memory(self, job: Job) -> tuple[int | None, int]:

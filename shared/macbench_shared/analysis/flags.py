@@ -87,7 +87,8 @@ def result_flags(machine: Machine, result: Result) -> list[Flag]:
     found = _circumstances(machine, result)
     if any(climbs(trial.losses) for trial in result.trials):
         found.append(CLIMBING)
-    if estimate := speed(result):
+    # A watched script's steps differ in length whenever its batches do.
+    if not result.watched and (estimate := speed(result)):
         change = median(drift(trial.step_seconds) or 0 for trial in result.trials)
         if abs(change) > MAX_DRIFT:
             found.append(SLOWED if change > 0 else SPED_UP)
@@ -114,7 +115,7 @@ def _circumstances(machine: Machine, result: Result) -> list[Flag]:
     for trial in result.trials:
         found += condition_flags(machine, trial.conditions)
         confirmed = trial.check and trial.check.passed and trial.ran_on == case.device
-        if result.status == "ok" and not confirmed:
+        if result.status == "ok" and not (confirmed or result.watched):
             found.append(UNCHECKED)
         unplaced = on_metal and case.workload in LEFT_METAL and trial.cpu_operations is None
         if result.status == "ok" and unplaced:

@@ -76,6 +76,17 @@ def outcome_text(result: Result) -> str:
     return result.status.replace("_", " ")
 
 
+def shapes_text(result: Result) -> str:
+    shapes = (" × ".join(map(str, shape)) or "one number" for shape in result.input_shapes)
+    return f"inputs of shape {', '.join(shapes)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
 def facts(fields: Any, name: str = "") -> list[tuple[str, str]]:
     """Nested fields as dotted names and values."""
     if isinstance(fields, tuple):
@@ -107,6 +118,8 @@ def remarks(report: Report) -> Iterator[str]:
 def _remarks_on(report: Report, result: Result) -> Iterator[str]:
     if result.detail:
         yield result.detail if result.status == "ok" else f"{outcome_text(result)}. {result.detail}"
+    if result.input_shapes:
+        yield f"trained on {shapes_text(result)}."
     if result.status == "ok" and lacks_onednn(report, result):
         yield "measured without oneDNN, so it is compared only with such results."
     if result.variables:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from operator import attrgetter
 from statistics import median
+from typing import Literal
 
 from macbench_shared.analysis.comparable import lacks_onednn
 from macbench_shared.analysis.statistics import Estimate, estimate_median
@@ -35,11 +36,18 @@ def step_seconds(result: Result) -> float:
     return median(median(trial.step_seconds) for trial in result.trials)
 
 
+def samples_per_step(result: Result) -> float:
+    """For an ok result. A watched script's batches may differ in size, so they were counted."""
+    return _counted_per_step(result, "samples") or result.case.samples_per_step
+
+
 def samples_per_second(result: Result) -> float | None:
-    return result.case.samples_per_step / step_seconds(result) if result.status == "ok" else None
+    return samples_per_step(result) / step_seconds(result) if result.status == "ok" else None
 
 
 def tokens_per_second(result: Result) -> float | None:
+    if result.status == "ok" and (tokens := _counted_per_step(result, "tokens")):
+        return tokens / step_seconds(result)
     rate, length = samples_per_second(result), result.case.sequence_length
     return rate * length if rate and length else None
 
@@ -51,7 +59,8 @@ def speed_in_unit(result: Result) -> float | None:
 
 
 def trial_speeds(result: Result) -> list[float]:
-    return [result.case.samples_per_step / median(trial.step_seconds) for trial in result.trials]
+    samples = samples_per_step(result)
+    return [samples / median(trial.step_seconds) for trial in result.trials]
 
 
 def speed(result: Result) -> Estimate | None:
@@ -66,12 +75,14 @@ def speed(result: Result) -> Estimate | None:
     else:
         seconds = estimate_median([median(trial.step_seconds) for trial in result.trials])
     assert seconds.low is not None and seconds.high is not None
-    batch = result.case.samples_per_step
+    batch = samples_per_step(result)
     return Estimate(batch / seconds.value, batch / seconds.high, batch / seconds.low)
 
 
 def epoch_seconds(result: Result) -> float | None:
     """The training part of one epoch, projected from the step time."""
+    if result.status == "ok" and result.watched and result.watched.epoch_steps:
+        return result.watched.epoch_steps * step_seconds(result)
     samples, rate = workload_of(result.case).epoch_samples, samples_per_second(result)
     return samples / rate if samples and rate else None
 
@@ -132,6 +143,19 @@ def rounded(value: float, digits: int = 3) -> str:
     if value <= 0:
         return "0"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(value)))}f}"
+
+
+def _counted_per_step(result: Result, unit: Literal["samples", "tokens"]) -> float | None:
+    """How many a watched script gets through in one median step, at its median pace."""
+    paces = [
+        [
+            seconds / count
+            for (_, seconds), work in zip(trial.samples, trial.work, strict=False)
+            if (count := getattr(work, unit))
+        ]
+        for trial in result.trials
+    ]
+    return step_seconds(result) / median(map(median, paces)) if paces and all(paces) else None
 
 
 def _peak(trial: Trial) -> int | None:

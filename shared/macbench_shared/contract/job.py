@@ -9,6 +9,7 @@ from macbench_shared.catalogue.settings import Settings
 from macbench_shared.catalogue.workloads import workload_of
 from macbench_shared.catalogue.workloads.base import Workload
 from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
+from macbench_shared.contract.events import Batching
 
 # The most warm-up samples, and the most timed samples, in one trial.
 MAX_SAMPLES = 100
@@ -74,6 +75,8 @@ class Job(Case):
     examples: Examples | None = None
     # Where a user's own model is.
     model: str | None = None
+    # How the examples of a user's module make a batch. None: they can only be used whole.
+    batching: Batching | None = "first_axis"
     # The config.json of a language model that is not in the catalogue.
     config: dict[str, Any] | None = field(default=None, hash=False)
     # A case's later trials skip the check, and apply the workaround if the first needed it.

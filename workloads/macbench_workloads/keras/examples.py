@@ -1,11 +1,14 @@
 """The data of a user's Keras model: the user's examples, or made up from the model's shapes."""
 
+from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 
+from macbench_shared.contract.events import Identified
 from macbench_workloads import data
+from macbench_workloads.user_file import Returned
 
 MADE_UP_ROWS = 8
 _GIVE_THEM = "Return `model, (inputs, targets)` from a function, as FILE.py:FUNCTION"
@@ -24,6 +27,14 @@ def of(model: Any, given: Any) -> tuple[Any, ...]:
     parts = keras.tree.lists_to_tuples(tuple(part for part in parts if part is not None))
     arrays: tuple[Any, ...] = keras.tree.map_structure(_array, parts)
     return arrays
+
+
+def describe_examples(returned: Returned, found: Identified) -> Identified:
+    """Keras itself takes the first axis of every input for the batch."""
+    if returned.examples is None:
+        return found
+    size = len(keras.tree.flatten(of(returned.model, returned.examples))[0])
+    return replace(found, examples=size, first_axis=size)
 
 
 def repeated(examples: Any, size: int, seed: int) -> Any:

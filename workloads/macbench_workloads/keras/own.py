@@ -23,6 +23,8 @@ TRIED_TILES = 4
 
 
 class OwnModel(KerasSubject):
+    input_shapes: tuple[tuple[int, ...], ...]
+
     def observe(self) -> Observation:
         if self._job.task != "reference":
             alone = "untiled" in checks.reference(self._job)
@@ -74,7 +76,10 @@ def build(job: Job, kind: type[Step]) -> Subject:
         _make_weights(model, batch(_fixed_batch_size(model) or ROWS, 0))
         if not model.trainable_variables:
             raise UsersMistake(f"{job.model}: the model has no weights to train.")
-        return OwnModel(job, kind, model, batch)
+        subject = OwnModel(job, kind, model, batch)
+        inputs = keras.tree.flatten(batch(1, 0)[0])
+        subject.input_shapes = tuple((job.batch_size, *part.shape[1:]) for part in inputs)
+        return subject
 
 
 def _load(job: Job) -> user_file.Returned:

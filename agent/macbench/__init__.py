@@ -1,0 +1,1 @@
+"""macbench from Python."""

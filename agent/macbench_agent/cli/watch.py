@@ -1,0 +1,73 @@
+"""The command that measures a user's own training script."""
+
+from typing import Annotated
+
+import typer
+
+from macbench_agent.cli import options
+from macbench_agent.cli.options import Exit
+from macbench_shared import terminal
+from macbench_shared.terminal import err
+
+# Every word from the command's first belongs to the command, even without `--`.
+SETTINGS = {"allow_interspersed_args": False}
+_STANDARD_ERROR = 2
+
+
+def watch(
+    context: typer.Context,
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(help="Your own, such as `python train.py`.", metavar="-- COMMAND..."),
+    ] = None,
+    whole: Annotated[
+        bool, terminal.flag("--whole", "Let the script finish, and pass on its exit code.")
+    ] = False,
+    # MACBENCH_REPEAT is meant for workloads, and must not run a user's script several times.
+    repeat: Annotated[
+        int, typer.Option(help="Run it this many times.", min=1, max=100, metavar="N")
+    ] = 1,
+    name: Annotated[
+        str | None,
+        terminal.flag(
+            "--name", "Its name in the report. Default: a hash of its path.", metavar="NAME"
+        ),
+    ] = None,
+    output: options.Output = None,
+    as_json: terminal.Json = False,
+) -> None:
+    """Measure your own training script as it runs, and say where its time goes."""
+    from macbench_agent import watching
+    from macbench_agent.cli import display
+    from macbench_agent.measure.listener import Listener
+    from macbench_agent.reports import settings
+
+    class Notices(Listener):
+        """The script has the terminal, so there is no line of progress."""
+
+        def notice(self, text: str) -> None:
+            err.print(text)
+
+    request = watching.WatchRequest(
+        command=command or (),
+        whole=whole,
+        repeat=repeat,
+        name=name,
+        output=output,
+        stdout=_STANDARD_ERROR if as_json else None,
+    )
+    seen = watching.watch(request, settings.load(), context.obj, Notices())
+    rows = display.rows(seen.signed.report) if seen.signed else []
+    if as_json:
+        terminal.show_json(rows)
+    elif seen.signed:
+        terminal.show("", *display.describe(seen.signed.report))
+    if seen.problem:
+        err.print(seen.problem if seen.signed else f"Nothing was measured. {seen.problem}")
+    if seen.signed and seen.file:
+        err.print(f"The report is {seen.signed.id[:12]}, in {seen.file.parent}. It is private.")
+    if seen.was_interrupted:
+        raise typer.Exit(Exit.INTERRUPTED)
+    if whole and seen.exit_code:
+        raise typer.Exit(seen.exit_code)
+    raise typer.Exit(0 if any(row["status"] == "ok" for row in rows) else Exit.NOTHING_MEASURED)

@@ -1,0 +1,122 @@
+"""From the observer's windows to a trial's warm-up and samples, by the rules of any result."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from statistics import median
+
+from macbench_observer.messages import Window
+from macbench_shared.contract.job import MAX_SAMPLES, MIN_SAMPLES, Budget
+from macbench_workloads import timing
+
+# A real loop has rhythms that a benchmark lacks, such as a loader that stalls every eighth step.
+# So it is sampled for at least this long, however steady its first samples look.
+MIN_SAMPLING_SECONDS = 5.0
+# The median step must be this near the time of all steps over their number.
+AGREEMENT = 0.01
+# A whole run's samples are joined in pairs when there are this many, so that memory stays bounded.
+MAX_KEPT = 4 * MAX_SAMPLES
+
+
+@dataclass
+class Series:
+    """One training loop's windows."""
+
+    warmup: list[Window] = field(default_factory=list)
+    samples: list[Window] = field(default_factory=list)
+    is_warm: bool = False
+    is_enough: bool = False
+    # The first windows as they came, for a script that ends before it has warmed up.
+    _earliest: list[Window] = field(default_factory=list)
+    _unfinished: Window | None = None
+    _sample_seconds: float = timing.MIN_SAMPLE_SECONDS
+
+    def add(self, window: Window) -> None:
+        if len(self.samples) < timing.MIN_SAMPLES_TO_STOP_EARLY:
+            self._earliest.append(window)
+        sample = joined([self._unfinished, window]) if self._unfinished else window
+        self._unfinished = sample if sample.seconds < self._sample_seconds else None
+        if self._unfinished:
+            return
+        is_slow = not self.warmup and sample.seconds / sample.steps >= timing.SLOW_STEP_SECONDS
+        if self.is_warm or is_slow:
+            self.is_warm = True
+            self._add_sample(sample)
+        else:
+            self.warmup.append(sample)
+            self.is_warm = timing.is_warm(timings(self.warmup), Budget())
+
+    @property
+    def seconds(self) -> float:
+        windows = [*self.warmup, *self.samples, *filter(None, [self._unfinished])]
+        return sum(window.seconds for window in windows)
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether the script ended before it had given enough samples after its warm-up."""
+        return len(self.samples) < MIN_SAMPLES
+
+    def split(self) -> tuple[list[Window], list[Window]]:
+        """The warm-up and the samples. Too few samples mean that the speed is unknown."""
+        if not self.is_brief:
+            return self.warmup, _in_step_with_the_clock(self.samples)
+        # The first steps of all are the slowest, so a tenth of the time stays warm-up.
+        windows, skipped = self._earliest, 0
+        while len(windows) - skipped > MIN_SAMPLES and (
+            sum(window.seconds for window in windows[:skipped]) < self.seconds / 10
+        ):
+            skipped += 1
+        warmup = [joined(windows[:skipped])] if skipped else []
+        return warmup, _in_step_with_the_clock(windows[skipped:])
+
+    def _add_sample(self, sample: Window) -> None:
+        self.samples.append(sample)
+        if len(self.samples) >= MAX_KEPT:
+            self.samples = _regrouped(self.samples, MAX_KEPT // 2)
+            self._sample_seconds *= 2
+        if not self.is_enough and timing.is_enough(timings(self.samples), Budget()):
+            spent = sum(sample.seconds for sample in self.samples)
+            self.is_enough = spent >= Budget().sampling_seconds or (
+                spent >= MIN_SAMPLING_SECONDS and _disagreement(self.samples) <= AGREEMENT
+            )
+
+
+def timings(windows: Iterable[Window]) -> list[tuple[int, float]]:
+    return [(window.steps, max(round(window.seconds, 6), 1e-6)) for window in windows]
+
+
+def joined(windows: Sequence[Window]) -> Window:
+    """Amounts add up, sizes are the largest, and the rest is as the last window had it."""
+    amounts = ("steps", "seconds", "outside_seconds", "data_wait_seconds")
+    totals = {}
+    for name in (*amounts, "samples", "tokens", "padded_tokens"):
+        values = [getattr(window, name) for window in windows]
+        totals[name] = None if None in values else sum(values)
+    for name in ("batch_size", "step_size", "peak_device_memory_bytes"):
+        totals[name] = max((getattr(window, name) or 0) for window in windows)
+    return replace(windows[-1], **totals)  # type: ignore[arg-type]
+
+
+def _in_step_with_the_clock(windows: list[Window]) -> list[Window]:
+    """Fewer and longer samples, until their median is what the script's own clock would say.
+
+    The median of short samples would pass over a delay that comes every few steps.
+    """
+    best = windows
+    for count in range(min(len(windows), MAX_SAMPLES), MIN_SAMPLES - 1, -1):
+        samples = _regrouped(windows, count)
+        if len(best) > MAX_SAMPLES or _disagreement(samples) < _disagreement(best):
+            best = samples
+        if _disagreement(best) <= AGREEMENT:
+            break
+    return best
+
+
+def _regrouped(windows: list[Window], count: int) -> list[Window]:
+    ends = [len(windows) * index // count for index in range(count + 1)]
+    return [joined(windows[start:end]) for start, end in pairwise(ends)]
+
+
+def _disagreement(samples: list[Window]) -> float:
+    mean = sum(each.seconds for each in samples) / sum(each.steps for each in samples)
+    return abs(median(each.seconds / each.steps for each in samples) / mean - 1)

@@ -1,0 +1,94 @@
+"""One training loop of a watched script: what the observer says, and the machine's conditions."""
+
+import contextlib
+from dataclasses import dataclass, field
+
+import psutil
+
+from macbench_agent.machine.conditions import Monitor
+from macbench_agent.machine.platforms import Platform
+from macbench_agent.watching.sampling import Series
+from macbench_observer.messages import Finished, Program, Started, Window
+from macbench_shared.contract.report import Conditions
+
+
+@dataclass
+class Training:
+    platform: Platform
+    pid: int
+    program: Program
+    started: Started
+    # From the command's start to the end of the first step.
+    startup_seconds: float
+    series: Series = field(default_factory=Series)
+    latest: Window = field(default_factory=Window)
+    finished: Finished | None = None
+    steps: int = 1
+    peak_device_memory_bytes: int = 0
+    _monitor: Monitor | None = None
+    _conditions: Conditions | None = None
+
+    def __post_init__(self) -> None:
+        self.gpu_index = self._find_gpu()
+        self._begin_monitoring()
+
+    def add(self, window: Window) -> None:
+        was_warm, self.latest = self.series.is_warm, window
+        self.steps += window.steps
+        self.peak_device_memory_bytes = max(
+            self.peak_device_memory_bytes, window.peak_device_memory_bytes or 0
+        )
+        self.series.add(window)
+        # A slow step needs no warm-up, and its first sample is already over.
+        if self.series.is_warm and not was_warm and not self.series.samples:
+            self._begin_monitoring()
+
+    def look(self) -> None:
+        if self._conditions or not self._monitor:
+            return
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            self._monitor.look(process, self._helpers_cpu_seconds(process))
+
+    def conditions(self) -> Conditions:
+        """The first call ends the monitoring."""
+        if not self._conditions:
+            assert self._monitor
+            self._monitor.end_sampling()
+            self._conditions = self._monitor.conditions()
+            self._monitor.close()
+        return self._conditions
+
+    @property
+    def peak_memory_bytes(self) -> int | None:
+        monitor = self._monitor
+        assert monitor
+        resident = self.latest.peak_resident_bytes or monitor.peak_resident_bytes
+        return monitor.peak_footprint_bytes or resident
+
+    def _begin_monitoring(self) -> None:
+        """At the first step, in case the script is brief, and afresh when its warm-up ends."""
+        if self._monitor:
+            self._monitor.close()
+        device = "cpu" if self.gpu_index is None else "gpu"
+        self._monitor = Monitor(self.platform, device, self.platform.card(self.gpu_index))
+        self._monitor.begin_sampling()
+
+    def _helpers_cpu_seconds(self, process: psutil.Process) -> float:
+        """A loader's workers are part of the script, and not other programs."""
+        seconds = self.latest.ended_children_cpu_seconds
+        for child in process.children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                seconds += sum(child.cpu_times()[:4])
+        return seconds
+
+    def _find_gpu(self) -> int | None:
+        """CUDA numbers GPUs by speed, and the script may have hidden some, so a UUID is surer."""
+        gpus, uuid = self.platform.fingerprint().machine.gpus, self.started.gpu_uuid
+        if self.started.device != "gpu" or not gpus:
+            return None
+        for index in range(len(gpus)):
+            card = self.platform.card(index)
+            if card and uuid and any(name.endswith(uuid) for name in card.names):
+                return index
+        return self.started.gpu_number if self.started.gpu_number < len(gpus) else 0

@@ -1,0 +1,60 @@
+"""What `macbench-agent watch` loads into the user's own Python.
+
+It needs only the standard library and the user's framework, and runs on Python 3.9 and later.
+It imports no framework itself: it waits until the script does.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+# Names the folder through which the agent and the observer talk.
+FOLDER_VARIABLE = "MACBENCH_OBSERVER_FOLDER"
+# Files in that folder. The observer writes the first two, and the agent the others.
+LOADED_FILE, MESSAGES_FILE, STOP_FILE, WHOLE_FILE = "loaded", "messages", "stop", "whole"
+# When the script has imported one of these, our module of that name attaches itself to it.
+_ADAPTERS = {
+    "torch": "torch_loop",
+    "transformers.trainer": "trainer_callback",
+    "mlx_lm.tuner.trainer": "mlx_tuner",
+    "keras.src.trainers.epoch_iterator": "keras_fit",
+}
+
+
+def install() -> None:
+    if os.environ.get(FOLDER_VARIABLE):
+        os.close(os.open(shared_file(LOADED_FILE), os.O_CREAT | os.O_WRONLY, 0o600))
+        sys.meta_path.insert(0, _Finder())
+
+
+def shared_file(name: str) -> str:
+    return os.environ[FOLDER_VARIABLE] + os.sep + name
+
+
+class _Finder:
+    """Leaves each import to Python's other finders, and adds an action after it."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in _ADAPTERS:
+            return None
+        others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        if spec is None or spec.loader is None:
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_and_attach(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == name:
+                adapter = importlib.import_module(f"{__name__}.{_ADAPTERS[name]}")
+                adapter.attach(module)
+
+        spec.loader.exec_module = execute_and_attach  # type: ignore[method-assign]
+        return spec
