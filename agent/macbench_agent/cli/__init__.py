@@ -2,7 +2,7 @@
 
 import typer
 
-from macbench_agent.cli import estimate, install, machine, measure, reports, train, watch
+from macbench_agent.cli import estimate, fleet, install, machine, measure, reports, train, watch
 from macbench_shared import terminal
 
 app = terminal.application("macbench-agent", "Measure how fast this machine trains, and sign it.")
@@ -14,6 +14,7 @@ for command in (
     train.train,
     reports.upload,
     reports.withdraw,
+    fleet.retire,
     reports.show,
     reports.verify,
     reports.history,
