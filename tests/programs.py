@@ -85,7 +85,8 @@ class Server(Client):
         assert announced.startswith("Serving "), self.log.read_text()
         self.url = announced.split()[1]
         self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
-        self.http.get("/healthz").raise_for_status()
+        # A large store may still be rebuilding.
+        assert self.http.get("/healthz").status_code in (200, 503)
 
     def __enter__(self):
         return self

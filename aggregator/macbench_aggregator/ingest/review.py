@@ -177,7 +177,7 @@ def _insert(db: Cursor, entries: Iterable[Entry]) -> None:
     rows, claims, series = [], [], {}
     for number, voter_id, accepted, derived, outliers in entries:
         for row in derived.rows:
-            row.report, row.voter_id, row.sender = number, voter_id, voter_id
+            row.report, row.voter_id = number, voter_id
             row.visible = accepted and not row.held
             row.sets_norm = row.visible or (accepted and row.place in outliers)
         rows += derived.rows

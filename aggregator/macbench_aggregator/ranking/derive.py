@@ -57,7 +57,6 @@ class ResultRow:
     report: int = 0
     # The same for all machines that share a vote.
     voter_id: int = 0
-    sender: int = 0
     visible: bool = False
     # Whether it helps to say what is normal in its series. Outliers do too, although they are held.
     sets_norm: bool = False

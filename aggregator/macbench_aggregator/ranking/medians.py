@@ -97,8 +97,6 @@ class Figures:
     def contributors(self) -> int:
         return sum(self.ran.values())
 
-    senders = contributors
-
     @property
     def established(self) -> bool:
         """Whether there is more than one contributor's word that this hardware exists."""

@@ -42,7 +42,6 @@ class Series(ParameterColumns, precision="precision"):
     known: bool
     # The parameters whose values are not what this hardware gets by default, with spaces between.
     unusual: str
-    plugin: str | None = None
 
     def is_usual(self, parameter: str) -> bool:
         return parameter not in self.unusual.split()

@@ -3,7 +3,7 @@
 import re
 
 from macbench_aggregator.store.database import Cursor, rows_of
-from macbench_shared.analysis.hardware import ECC_SHARE, ECC_SIZES, _tidy
+from macbench_shared.analysis.hardware import ECC_SHARE, ECC_SIZES, tidy_name
 from macbench_shared.catalogue.hardware import ARM_CORE
 
 _NAME = re.compile(r"(?P<chip>.*) \((?P<size>[^(),]*)(?:, (?P<form>\w+))?\)")
@@ -33,7 +33,7 @@ def _became(old: re.Match[str], new: re.Match[str]) -> bool:
         unnamed = old["chip"] == "Unknown chip" and new["chip"].startswith("Arm part")
         named = old["chip"].replace("Cortex-", "") in cores
         return (named or unnamed) and old["size"] == new["size"]
-    same_chip = _tidy(old["chip"]) == _tidy(new["chip"].partition(" @ ")[0]) or (
+    same_chip = tidy_name(old["chip"]) == tidy_name(new["chip"].partition(" @ ")[0]) or (
         old["chip"].endswith("(nvgpu)") and old["chip"].split()[0] in new["chip"].split()
     )
     return same_chip and old["form"] == new["form"] and _same_size(old["size"], new["size"])

@@ -19,9 +19,6 @@ def half_width(first: Figures, second: Figures) -> float:
     return welch_half_width([_variance(first), _variance(second)], CONFIDENCE)
 
 
-reach = half_width
-
-
 def _variance(figures: Figures) -> tuple[float, float]:
     """Of the median's logarithm, with its degrees of freedom."""
     count, spread = figures.contributors, figures.spread or 0
