@@ -62,7 +62,7 @@ def estimate(request: EstimateRequest, platform: Platform, listener: Listener) -
     if not needs_worker:
         return _elsewhere(request, plan, listener)
     sample = examples.sample(request.data.expanduser()) if request.data else None
-    with _prober(request, plan, platform, listener) as prober:
+    with prober_for(request, plan, platform, listener) as prober:
         tokenizer = _tokenizer(request.tokenizer) or model.location or ""
         lengths = prober.lengths(sample, tokenizer) if sample else None
 
@@ -104,7 +104,7 @@ def _elsewhere(request: EstimateRequest, plan: Plan, listener: Listener) -> Answ
 
 
 @contextlib.contextmanager
-def _prober(
+def prober_for(
     request: EstimateRequest, plan: Plan, platform: Platform, listener: Listener
 ) -> Iterator[Prober]:
     with TemporaryDirectory(prefix="macbench-") as folder:

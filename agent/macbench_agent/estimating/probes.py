@@ -45,7 +45,7 @@ class Forecast:
 
 
 @dataclass(frozen=True)
-class _Probed:
+class Probing:
     # None if it ran out of memory.
     costs: Costs | None
     watts: float | None = None
@@ -60,7 +60,7 @@ class Prober:
     # As the training library counted them.
     parameter_count: int | None = None
     # A probe serves every batch size and length of its method.
-    _probed: dict[tuple[object, ...], _Probed] = field(default_factory=dict)
+    _probed: dict[tuple[object, ...], Probing] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.case: Case = self.setup.cases[0]
@@ -127,24 +127,24 @@ class Prober:
             watts=probed.watts,
         )
 
-    def _measure(self, parameters: Parameters, batches: Batches) -> _Probed:
+    def _measure(self, parameters: Parameters, batches: Batches) -> Probing:
         """The whole model if it fits and is quick. Slices tell that, unless it is obvious."""
         shapes, room = batches.shapes(), TIGHT_SHARE * self.room_bytes
         formula = self.by_formula(parameters, batches)
         if formula and formula <= room:
             flops = sum(self._work(parameters, *shape) for shape in shapes)
             is_quick = flops <= QUICK_SECONDS * MODEST_FLOPS[self.case.device]
-            if is_quick and (whole := self._probe(parameters, shapes, sliced=False)).costs:
+            if is_quick and (whole := self.probe(parameters, shapes, sliced=False)).costs:
                 return whole
-        sliced = self._probe(parameters, shapes, sliced=True)
+        sliced = self.probe(parameters, shapes, sliced=True)
         if (costs := sliced.costs) and costs.is_sliced:
             is_quick = sum(costs.seconds(*shape) for shape in shapes) <= QUICK_SECONDS
             if is_quick and costs.peak_bytes(batches.size, batches.longest) <= room:
                 # If it runs out of memory after all, that is the answer.
-                return self._probe(parameters, shapes, sliced=False)
+                return self.probe(parameters, shapes, sliced=False)
         return sliced
 
-    def _probe(self, parameters: Parameters, shapes: list[list[int]], sliced: bool) -> _Probed:
+    def probe(self, parameters: Parameters, shapes: list[list[int]], sliced: bool) -> Probing:
         accumulate = min(parameters.accumulate or 1, _MOST_ACCUMULATED)
         job = self._job(replace(parameters, accumulate=accumulate))
         outcome = self._run(
@@ -155,7 +155,7 @@ class Prober:
                 self.setup.worker.listener.notice(survey.note)
             self.parameter_count = survey.parameters
         if outcome.status in MEMORY_FAILURES:
-            return _Probed(None)
+            return Probing(None)
         if outcome.status != "ok" or not survey or not outcome.process:
             raise self._failure(outcome)
         costs = Costs(
@@ -170,7 +170,7 @@ class Prober:
         )
         is_process = self.case.device == "cpu" and not costs.is_sliced
         process_bytes = outcome.trial().peak_memory_bytes if is_process else None
-        return _Probed(costs, outcome.process.conditions.watts, process_bytes)
+        return Probing(costs, outcome.process.conditions.watts, process_bytes)
 
     def _work(self, parameters: Parameters, size: int, length: int) -> float:
         if not self.plan.has_formula:

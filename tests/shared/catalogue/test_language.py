@@ -1,18 +1,34 @@
-"""A config.json as people save it, and as nobody should."""
+"""A config.json as people save it, the count of its parameters, and the memory formula."""
 
 import contextlib
 import json
+import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import published_memory
+from macbench_shared.catalogue.case import Recipe
 from macbench_shared.catalogue.language import CONFIGS, Decoder, Finetune, read_config
-from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.catalogue.language.decoder import NoFormula, least_parameters
+from macbench_shared.catalogue.language.families import FAMILIES
+from macbench_shared.catalogue.language.memory import FRAMEWORK_BYTES
+from macbench_shared.catalogue.target import Target
 from macbench_shared.errors import UserError
+from tests.workloads.keras.running import python_of
 
+GIB = 2**30
 QWEN = CONFIGS["qwen3-4b"]
 TEXT = json.dumps(QWEN | {"_name_or_path": "modèle"}, indent=2, ensure_ascii=False)
+MAC, NVIDIA = Target(vendor="apple"), Target(vendor="nvidia")
+
+
+def finetune(model, batch=1, length=1024, precision="bfloat16", **recipe):
+    config = CONFIGS[model] if isinstance(model, str) else model
+    whole = Recipe(**recipe).over(Recipe())
+    return Finetune(Decoder.from_config(config), whole, batch, length, precision)
 
 
 @pytest.mark.parametrize(
@@ -34,12 +50,16 @@ def test_a_config_is_read_however_it_was_saved(saved):
     [
         (TEXT[:-20], "not JSON"),
         ("[" * 60_000, "not JSON"),
-        (" " * 64_001, "64,000 bytes"),
-        ("[1]", "no model_type"),
-        (json.dumps(QWEN | {"model_type": "qwen3_moe"}), "'qwen3_moe' is not known"),
-        (json.dumps(QWEN | {"quantization_config": {"bits": 4}}), "quantised"),
+        ('{"a": ' * 30 + "1" + "}" * 30, "nested"),
+        (" " * 1_000_001, "1,000,000 bytes"),
+        ("[1]", "not a JSON object"),
+        ("{}", "no model_type"),
+        (json.dumps(QWEN | {"model_type": "falcon"}), "no formula .* 'falcon'"),
+        (json.dumps(QWEN | {"model_type": "qwen3_5_text"}), "recurrent"),
         (json.dumps(QWEN | {"hidden_size": None}), "needs hidden_size"),
         (json.dumps(QWEN | {"vocab_size": 10**400}), "needs vocab_size"),
+        (json.dumps(QWEN | {"num_hidden_layers": 10**7}), "needs num_hidden_layers"),
+        (json.dumps(QWEN | {"tie_word_embeddings": "false"}), "true or false"),
     ],
     ids=lambda value: value[:20],
 )
@@ -48,27 +68,112 @@ def test_a_config_that_cannot_be_used_says_why(text, words):
         Decoder.from_config(read_config(text))
 
 
-@given(st.sampled_from(list(CONFIGS.values())), st.data())
-def test_any_one_value_gives_a_cost_or_a_refusal(config, data):
-    key = data.draw(st.sampled_from(list(config)))
-    value = data.draw(st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4))
+@given(st.sampled_from(list(FAMILIES)), st.data())
+def test_any_one_value_gives_a_cost_or_a_refusal(kind, data):
+    keys = [*FAMILIES[kind].defaults, "layer_types", "per_layer_config", "text_config"]
+    simple = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4)
+    value = simple | st.lists(simple, max_size=2) | st.dictionaries(st.text(max_size=2), simple)
+    config = {"model_type": kind, data.draw(st.sampled_from(keys)): data.draw(value)}
     with contextlib.suppress(UserError):
-        decoder = Decoder.from_config(read_config(json.dumps(config | {key: value})))
-        finetune = Finetune(decoder, True, 1, 8)
-        assert finetune.flops_per_token > 0 and finetune.needed_bytes("mlx", "apple") > 0
+        made = finetune(read_config(json.dumps(config)), length=8)
+        assert made.flops_per_token > 0
+        assert made.needed_bytes("mlx", MAC) > 0
 
 
-# The peak resident size of a worker on Linux, in 10^9 bytes.
+@pytest.mark.worker
+def test_every_known_type_is_counted_as_transformers_and_peft_count_it():
+    script = Path(__file__).with_name("count_in_transformers.py")
+    printed = subprocess.check_output([python_of("torch"), script], text=True)
+    found = json.loads(printed.splitlines()[-1])
+    assert [kind for kind, _, _ in found] == list(FAMILIES)
+    wrong = []
+    for kind, counted, as_saved in found:
+        assert len(counted) >= 4, kind
+        for config, parameters, trained in counted:
+            decoder = Decoder.counted(config)
+            if decoder.parameters != parameters:
+                wrong.append((config, decoder.parameters, parameters))
+            if trained and not decoder.is_recurrent:
+                wrong += [(config, trained)] * (finetune(config).trained_parameters != trained)
+        # This checks the default depth too, and the keys that transformers writes.
+        assert Decoder.counted(as_saved) == Decoder.counted({"model_type": kind})
+    assert wrong == []
+
+
 @pytest.mark.parametrize(
-    ("workload", "shape", "peak"),
+    ("name", "parameters"),
     [
-        ("smollm2-135m-lora", (2, 512, "float32"), 4.00),
-        ("smollm2-135m-lora", (2, 512, "bfloat16"), 3.07),
-        ("qwen3-0.6b-lora", (1, 512, "bfloat16"), 4.89),
-        ("qwen3-0.6b-lora", (1, 512, "bfloat16", True), 3.48),
-        ("gpt2-124m", (1, 512, "float32"), 3.30),
+        ("cases/configs/gemma3-4b-text-no-kv/config.json", 3_880_263_168),
+        ("cases/configs/gemma3-4b-text/config.json", 3_880_263_168),
+        ("cases/configs/gemma3-4b/config.json", 3_880_263_168),
+        ("cases/configs/llama-biases/config.json", 3_482_503_680),
+        ("cases/configs/mixtral/config.json", 46_702_792_704),
+        ("published-configs/gemma-3-27b.json", 27_009_346_304),
+        ("published-configs/gemma-4-26b-a4b.json", 25_233_141_760),
+        ("published-configs/gpt-oss-20b.json", 20_914_757_184),
+        ("published-configs/llama-3-8b-bnb-4bit.json", 8_030_261_248),
+        ("published-configs/nemotron-3-nano-30b-a3b.json", 31_577_937_344),
+        ("published-configs/qwen3-30b-a3b.json", 30_532_122_624),
+        ("published-configs/qwen3-8b.json", 8_190_735_360),
+        ("published-configs/qwen3-vl-8b.json", 8_190_735_360),
+        ("published-configs/qwen3.5-27b.json", 26_895_998_464),
+        ("published-configs/qwen3.5-35b-a3b.json", 34_660_610_688),
     ],
 )
-def test_the_memory_estimate_is_near_recorded_peaks(workload, shape, peak):
-    needed = WORKLOADS[workload].finetune(*shape).needed_bytes("torch", None)
-    assert needed / 1e9 == pytest.approx(peak, rel=0.15)
+def test_published_configs_have_transformers_own_counts(shared, name, parameters):
+    config = read_config((shared / name).read_bytes())
+    assert Decoder.counted(config).parameters == parameters
+    assert 0 < least_parameters(config) < parameters
+
+
+def test_all_experts_take_memory_and_only_the_active_ones_take_time():
+    few, many = (finetune(CONFIGS["qwen3-30b-a3b"] | {"num_experts": n}) for n in (8, 128))
+    assert many.needed_bytes("mlx", MAC) > 3 * few.needed_bytes("mlx", MAC)
+    assert many.flops_per_token == pytest.approx(few.flops_per_token, rel=0.01)
+
+
+def test_a_hybrid_is_counted_but_has_no_formula():
+    config = {"model_type": "qwen3_5", "text_config": {"num_hidden_layers": 4}}
+    assert Decoder.counted(config).is_recurrent
+    with pytest.raises(NoFormula):
+        Decoder.from_config(config)
+
+
+def test_the_commonest_machines_get_their_fine_tunes():
+    assert finetune("qwen3-0.6b").needed_bytes("mlx", MAC) / GIB == pytest.approx(4.7, abs=0.1)
+    large = finetune("llama-3.1-8b", training="qlora", checkpointing=True)
+    assert large.needed_bytes("mlx", MAC) < 0.6 * 16 * GIB
+    assert large.needed_bytes("torch", NVIDIA) < 0.8 * 12 * GIB
+
+
+def test_bfloat16_without_a_fused_kernel_keeps_the_scores():
+    t4 = Target(vendor="nvidia", capability=7.5)
+    needed = finetune("qwen3-0.6b").needed_bytes
+    assert needed("torch", t4) > needed("torch", NVIDIA) + 2 * GIB
+    assert finetune("qwen3-0.6b", precision="float16").needed_bytes("torch", t4) == needed(
+        "torch", NVIDIA
+    )
+
+
+# The most GiB of live tensors in PyTorch's step, traced on fake tensors under autocast.
+@pytest.mark.parametrize(
+    ("model", "changes", "shape", "recipe", "target", "peak"),
+    [
+        ("qwen3-0.6b", {"num_hidden_layers": 28}, (1, 1024), {}, NVIDIA, 5.00),
+        ("qwen3-0.6b", {"num_hidden_layers": 28}, (1, 1024), {}, MAC, 6.91),
+        ("qwen3-0.6b", {}, (1, 8192), {"checkpointing": True}, MAC, 14.67),
+        ("llama-3.1-8b", {"vocab_size": 1000}, (4, 2048), {}, NVIDIA, 18.58),
+        ("llama-3.1-8b", {"vocab_size": 1000}, (4, 2048), {"checkpointing": True}, NVIDIA, 6.59),
+        ("llama-3.2-1b", {}, (4, 2048), {"training": "full"}, NVIDIA, 30.18),
+        ("gemma-3-4b", {}, (2, 1024), {}, NVIDIA, 11.51),
+        ("qwen3-30b-a3b", {}, (2, 1024), {}, NVIDIA, 27.71),
+    ],
+)
+def test_the_formula_is_near_traced_peaks(model, changes, shape, recipe, target, peak):
+    made = finetune(CONFIGS[model] | {"num_hidden_layers": 8} | changes, *shape, **recipe)
+    assert made.memory("torch", target).tensor_bytes / GIB == pytest.approx(peak, rel=0.1)
+    assert made.needed_bytes("torch", target) > peak * GIB + FRAMEWORK_BYTES / 2
+
+
+def test_the_formula_is_never_far_under_a_published_peak():
+    assert min(published_memory.errors().values()) > -0.2

@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from macbench_shared.catalogue.language.memory import CPU_ALLOCATOR_FACTOR, FRAMEWORK_BYTES
+from macbench_shared.catalogue.language.memory import CPU_ALLOCATOR_FACTOR, CUDA_ALLOCATOR_FACTOR, FRAMEWORK_BYTES
 from macbench_shared.contract.events import EventWriter
 from macbench_shared.contract.job import Job
 from macbench_workloads import trial
@@ -54,7 +54,8 @@ class SupervisedFinetune(LanguageModel):
             torch.accelerator.reset_peak_memory_stats()
             self.step(1)
             self.wait()
-            return self.peak_memory_bytes() or 0
+            waste = CUDA_ALLOCATOR_FACTOR if self.device == "cuda" else 1
+            return int(waste * (self.peak_memory_bytes() or 0))
         # A process's size cannot be reset, and is too noisy to tell one block's share.
         state = [list(each.values()) for each in self._optimizer.state.values()]
         with _NewTensors(tree_leaves([self.model.state_dict(), state])) as tensors:

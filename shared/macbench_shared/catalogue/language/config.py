@@ -65,9 +65,10 @@ def without_quantisation(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def text_config(config: Mapping[str, Any]) -> dict[str, Any]:
     """The configuration of the text model, which a multimodal model nests inside its own."""
-    if not is_multimodal(config):
-        return dict(config)
     kind = config["model_type"]
+    if not is_multimodal(config):
+        # Qwen2.5-VL was published with its text model's sizes at the top.
+        return {**config, "model_type": "qwen2_5_vl_text" if kind == "qwen2_5_vl" else kind}
     inherited = {"model_type": "mistral" if kind == "mistral3" else f"{kind}_text"}
     if "tie_word_embeddings" in config:
         inherited["tie_word_embeddings"] = config["tie_word_embeddings"]

@@ -51,7 +51,7 @@ class Decoder:
         if (family := FAMILIES.get(kind)) is None:
             raise NoFormula(f"There is no formula for a model of type {kind[:40]!r}.")
         renamed = {name: config[alias] for alias, name in family.aliases.items() if alias in config}
-        sizes = Sizes(config | renamed, family.defaults)
+        sizes = Sizes(config | renamed | dict.fromkeys(family.ignored), family.defaults)
         layout = family.layout(sizes)
         width = sizes["n_embd" if kind == "gpt2" else "hidden_size"]
         return cls(
@@ -113,7 +113,7 @@ def least_parameters(config: Mapping[str, Any]) -> int:
     """A floor for a type that cannot be counted, from the sizes that most types name alike.
 
     It has the embedding, and in each block only two matrices of the feed-forward layer or of each
-    expert. Experts are taken to be in half of the blocks. It is 0 if the sizes have other names.
+    expert. Experts are taken to be in a third of the blocks. It is 0 if the sizes have other names.
     """
     sizes = Sizes({k: v for k, v in text_config(config).items() if type(v) is int and v > 0}, {})
 
@@ -123,5 +123,5 @@ def least_parameters(config: Mapping[str, Any]) -> int:
     width, layers = first("hidden_size", "n_embd", "d_model"), first("num_hidden_layers", "n_layer")
     inner = first("intermediate_size", "ffn_dim", "n_inner") or width
     if experts := first("num_experts", "num_local_experts", "n_routed_experts"):
-        inner = experts * (first("moe_intermediate_size") or inner) // 2
+        inner = experts * (first("moe_intermediate_size") or inner) // 3
     return width * (first("vocab_size") + layers * 2 * inner)

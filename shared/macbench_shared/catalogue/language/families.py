@@ -30,6 +30,8 @@ class Family:
     other_defaults: Mapping[str, Any] = field(default_factory=dict)
     # Other names for a key, which transformers also reads.
     aliases: Mapping[str, str] = field(default_factory=dict)
+    # Keys that this type's relatives read, but that it does not.
+    ignored: tuple[str, ...] = ()
     # False where transformers cannot use PyTorch's fused attention.
     has_fused_attention: bool = True
     # Whether PEFT's "all-linear" reaches the experts and their router, as mlx-lm always does.
@@ -53,7 +55,6 @@ _DELTA_NET = {
 }
 _GEMMA = kinds.Transformer()
 _OLMO = Family(kinds.Transformer(projection_norms=True), (4096, 11008, 32, 32, None, None, 50304))
-_QWEN2_VL = Family(QWEN2, (8192, 29568, 80, 64, 8, None, 152064))
 
 FAMILIES = {
     "gemma": Family(_GEMMA, (3072, 24576, 28, 16, 16, 256, 256000), _TIED),
@@ -124,12 +125,13 @@ FAMILIES = {
             "mamba_d_conv": "conv_kernel",
             "mamba_conv_bias": "use_conv_bias",
         },
+        ignored=("tie_word_embeddings",),
     ),
     "olmo2": _OLMO,
     "olmo3": _OLMO,
     "phi3": Family(replace(MISTRAL, joined=True), (3072, 8192, 32, 32, None, None, 32064)),
     "qwen2": Family(QWEN2, (4096, 22016, 32, 32, 32, None, 151936)),
-    "qwen2_5_vl_text": _QWEN2_VL,
+    "qwen2_5_vl_text": Family(QWEN2, (8192, 29568, 80, 64, 8, None, 152064), ignored=("head_dim",)),
     "qwen3": Family(QWEN3, (4096, 22016, 32, 32, 32, 128, 151936)),
     "qwen3_5_moe_text": Family(
         kinds.qwen3_5_moe,

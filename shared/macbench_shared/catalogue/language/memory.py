@@ -13,6 +13,8 @@ _TRAINED_BYTES = 16
 FRAMEWORK_BYTES = 480 * 10**6
 # The C library cannot reuse all that a step frees: benchmarks/language.py measures this.
 CPU_ALLOCATOR_FACTOR = 1.5
+# Nor can CUDA's caching allocator. This fits the totals in benchmarks/published_memory.py.
+CUDA_ALLOCATOR_FACTOR = 1.08
 # bitsandbytes' NF4 has an 8-bit scale for 64 weights, and a float32 scale for 256 of those.
 _NF4_BYTES = (4 + 8 / 64 + 32 / (64 * 256)) / 8
 # MLX's 4-bit format has a scale and an offset, in the model's type, for so many weights.
@@ -61,10 +63,16 @@ class Memory:
 
     @property
     def peak_bytes(self) -> int:
-        activations = self.activation_bytes
+        wasted = 0.0
         if self.backend != "mlx" and not self.target.is_gpu:
-            activations = round(activations * CPU_ALLOCATOR_FACTOR)
-        return FRAMEWORK_BYTES + self.weight_bytes + self.training_bytes + activations
+            wasted = self.activation_bytes * (CPU_ALLOCATOR_FACTOR - 1)
+        elif self.target.vendor == "nvidia":
+            wasted = self.tensor_bytes * (CUDA_ALLOCATOR_FACTOR - 1)
+        return FRAMEWORK_BYTES + self.tensor_bytes + round(wasted)
+
+    @property
+    def tensor_bytes(self) -> int:
+        return self.weight_bytes + self.training_bytes + self.activation_bytes
 
     @property
     def weight_bytes(self) -> int:
