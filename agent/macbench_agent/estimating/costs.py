@@ -39,7 +39,7 @@ class Costs:
         # The one with the real vocabulary, and then any two without it.
         self._models = [models[key] for key in sorted(models)]
         unseen = survey.parameters - self._whole(lambda model: model.parameters)
-        self._unseen_bytes = unseen * weight_size
+        self.unseen_bytes = unseen * weight_size
 
     @property
     def is_sliced(self) -> bool:
@@ -70,7 +70,7 @@ class Costs:
             points = [(shape[0] * shape[1], peak) for shape, peak in model.peaks.items()]
             return _along(points, size * length)
 
-        return round(self._whole(of) + self._unseen_bytes) + self.survey.framework_bytes
+        return round(self._whole(of) + self.unseen_bytes) + self.survey.framework_bytes
 
     def _whole(self, of: Callable[[_Model], float], least_a_block: float = 0) -> float:
         """The slice with the real vocabulary, plus the other two's difference for each block."""

@@ -16,7 +16,7 @@ from macbench_workloads.native.language import Task
 # A shape is left out if its step would take longer than this. The agent then extrapolates.
 SLOWEST_WHOLE_SECONDS, SLOWEST_SLICE_SECONDS = 40, 8
 # The shapes take turns until this much has been timed, or for so many rounds.
-WHOLE_SECONDS, SLICE_SECONDS, MOST_ROUNDS = 15, 3, 30
+WHOLE_SECONDS, SLICE_SECONDS, MOST_ROUNDS = 15, 3, 12
 # Memory may grow faster than the tokens do, so its last growth is taken this many times.
 _GROWTH_MARGIN = 1.5
 _FIRST_LENGTH = 8

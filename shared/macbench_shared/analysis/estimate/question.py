@@ -14,7 +14,6 @@ from macbench_shared.catalogue import case
 from macbench_shared.catalogue.case import Device, Parameters, Recipe, Training
 from macbench_shared.catalogue.language import CONFIGS, Decoder, Finetune, LanguagePrecision
 from macbench_shared.catalogue.language.decoder import NoFormula
-from macbench_shared.catalogue.language.memory import adapter_parameters
 from macbench_shared.catalogue.language.models import model_named
 from macbench_shared.catalogue.target import Target
 from macbench_shared.catalogue.workloads import LANGUAGE
@@ -78,9 +77,12 @@ class Plan:
             raise UserError(
                 f"This model takes {decoder.positions:,} tokens at most. Lower the sequence length."
             )
-        if self.has_formula and asked.rank and not adapter_parameters(decoder, asked, "mlx"):
-            names = ", ".join(dict.fromkeys(linear.name for linear, _ in decoder.linears()))
-            raise UserError(f"This model has no layer named {asked.lora_targets}. It has {names}.")
+        known = dict.fromkeys(linear.name for linear, _ in decoder.linears())
+        # transformers joins the two rising matrices of an expert, but each has its own name too.
+        known |= dict.fromkeys(["gate_proj", "up_proj"] if decoder.has_experts else [])
+        for name in (asked.lora_targets or "all").split(","):
+            if name.rpartition(".")[2] not in (*known, "all", "attention", "embed_tokens", "lm_head"):
+                raise UserError(f"This model has no layer named {name}. It has {', '.join(known)}.")
 
 
 class Question(BaseModel):

@@ -32,8 +32,9 @@ def has_adapter(linear: Linear, decoder: Decoder, recipe: Recipe, backend: str) 
     is_routed = linear.part == "experts" or (linear.part == "router" and linear.name != "proj")
     if is_routed and backend != "mlx" and not decoder.family.peft_adapts_experts:
         return False
-    names = str(recipe.lora_targets).split(",")
-    return names == ["all"] or any(name.rpartition(".")[2] == linear.name for name in names)
+    names = {name.rpartition(".")[2] for name in str(recipe.lora_targets).split(",")}
+    is_joined = linear.part == "experts" and linear.name == "gate_up_proj"
+    return bool(names & {"all", linear.name, *(("gate_proj", "up_proj") if is_joined else ())})
 
 
 def adapter_parameters(decoder: Decoder, recipe: Recipe, backend: str) -> int:

@@ -1,0 +1,118 @@
+"""From probes to an answer, on a pretend GPU whose costs are known exactly."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from macbench_agent.estimating import local
+from macbench_agent.estimating.batches import Batches
+from macbench_agent.estimating.probes import Prober
+from macbench_agent.measure.listener import Listener
+from macbench_agent.measure.outcome import Outcome, ProcessFacts
+from macbench_agent.measure.setup import Setup
+from macbench_shared.analysis.estimate import Question
+from macbench_shared.catalogue.case import Case
+from macbench_shared.contract import events
+from macbench_shared.contract.machine import GIB, Gpu, Software
+from macbench_shared.contract.report import Conditions
+from macbench_shared.errors import UserError
+from tests.pretend import PretendPlatform
+
+BLOCKS, MB = 32, 2**20
+# A type without a formula, so that only the probes can tell.
+CONFIG = {"model_type": "novel"}
+
+
+def seconds(job, tokens, blocks=BLOCKS, has_vocabulary=True):
+    slowdown = (1.3 if job.checkpointing else 1) * (1.2 if job.training == "qlora" else 1)
+    return 0.01 + blocks * (0.002 + tokens * 2e-5) * slowdown + has_vocabulary * tokens * 1e-4
+
+
+def peak(job, tokens, blocks=BLOCKS, has_vocabulary=True):
+    block = (100 if job.training == "qlora" else 400) + tokens * (0.01 if job.checkpointing else 0.2)
+    return round(MB * (blocks * block + has_vocabulary * (2000 + tokens * 0.1)))
+
+
+@dataclass
+class PretendWorker:
+    platform: PretendPlatform
+    failure: str | None = None
+    most_tokens: float = math.inf
+    jobs: list = field(default_factory=list)
+    listener = Listener()
+    log_file = Path("log")
+    interpreter = SimpleNamespace(scratch=None)
+
+    def run(self, job, card):
+        self.jobs.append(job)
+        said = [events.Surveyed(1000 + 100 * BLOCKS, BLOCKS, 0)]
+        for model in [(1, True), (1, False), (3, False)] if job.probe.sliced else [(BLOCKS, True)]:
+            count = 1000 * model[1] + 100 * model[0]
+            for size, length in job.probe.shapes:
+                if (tokens := size * length) <= self.most_tokens:
+                    costs = (seconds(job, tokens, *model),), peak(job, tokens, *model)
+                    said.append(events.Probed(*model, count, size, length, *costs))
+        facts = ProcessFacts(1, Conditions(watts=200))
+        return Outcome(self.failure or "ok", "It broke.", process=facts, said=said)
+
+
+def estimate(memory_gb, flags=(), **behaviour):
+    gpu = Gpu(name="RTX", vendor="nvidia", compute_capability="8.9", memory_bytes=memory_gb * GIB)
+    platform = PretendPlatform(gpus=[gpu])
+    software = Software(python="3.12.0", packages={"bitsandbytes": "0.50.2"})
+    case = Case(workload="own-model", device="gpu", gpu_index=0, backend="torch", batch_size=1)
+    worker, plan = PretendWorker(platform, **behaviour), Question(**dict(flags)).plan(CONFIG)
+    prober = Prober(Setup(platform.fingerprint(software), worker, math.inf, [case]), plan)
+    found = local.measure(prober, lambda shape: Batches.of_tokens(plan.tokens, shape), [], "model")
+    return found.rows[0], "\n".join(found.sentences), worker.jobs
+
+
+def test_a_quick_model_that_fits_is_run_whole_and_gives_hours_and_energy():
+    row, said, jobs = estimate(24)
+    hours = 1e7 / 1024 * seconds(jobs[0], 1024) / 3600
+    assert row.method == "whole"
+    assert row.estimated_hours == pytest.approx(hours)
+    assert row.low_hours < hours < row.high_hours
+    assert row.energy_kwh == pytest.approx(0.2 * hours)
+    assert row.needed_gb == peak(jobs[0], 1024) / GIB
+    assert "gradient_checkpointing=False" in said
+
+
+def test_slices_give_the_whole_models_cost_even_from_smaller_batches():
+    row, said, jobs = estimate(500, {"batch_size": 64}, most_tokens=5000)
+    assert row.method == "slices"
+    assert row.tokens_per_second == pytest.approx(65536 / seconds(jobs[0], 65536))
+    assert row.needed_gb == pytest.approx(peak(jobs[0], 65536) / GIB)
+    assert "slices of the model" in said
+    assert "extrapolated" in said
+
+
+def test_checkpointing_is_turned_on_only_if_that_was_left_to_us():
+    assert estimate(20)[0].checkpointing
+    row, said, _ = estimate(20, {"checkpointing": "off"})
+    assert row.fits is False
+    assert row.estimated_hours is None
+    assert "The settings for TRL's SFTTrainer, with checkpointing:" in said
+
+
+def test_each_recipe_that_fits_is_given_with_its_cost_in_time():
+    row, _, jobs = estimate(19, {"checkpointing": "off", "batch_size": 2})
+    assert [each.partition(" (")[0] for each in row.alternatives] == [
+        "checkpointing",
+        "QLoRA",
+        "sequences cut to 256 tokens",
+    ]
+    assert row.alternatives[0].endswith("26% longer)")
+    # Another batch or length needs no new worker.
+    assert len([job for job in jobs if job.probe.sliced]) == 3
+
+
+def test_running_out_of_memory_is_an_answer_and_any_other_failure_an_error():
+    row, said, _ = estimate(24, failure="out_of_memory")
+    assert row.fits is False
+    assert "No nearby recipe fits" in said
+    with pytest.raises(UserError, match=r"could not be measured\. It broke"):
+        estimate(24, failure="crashed")
