@@ -41,11 +41,18 @@ def show(service: Service) -> None:
 def _tables(result: Answer, on_board: set[str]) -> None:
     if measured := [row for row in result.rows if row.hardware in on_board]:
         st.subheader("On measured machines", anchor=False)
-        widgets.table(Estimate, measured, "estimate")
+        widgets.table(Estimate, measured, "estimate", links=_evidence)
     others = result.usual or [row for row in result.rows if row not in measured]
     if others and not result.is_all_in_words:
         with st.expander("Size by size", expanded=not measured):
             st.html(sheets.as_html(sheets.sheet(Estimate, others, _SIZE_COLUMNS)))
+
+
+def _evidence(row: Estimate, column: str) -> str | None:
+    """A row's links lead to the measurements on which it rests."""
+    if column not in ("hardware", "rests_on") or not getattr(row, column):
+        return None
+    return address.link("hardware", name=row.hardware, workload=row.workload, backend=row.backend)
 
 
 def _plan() -> Plan | None:
@@ -76,10 +83,9 @@ def _question() -> Question:
         training = widgets.choose("Training", "training", get_args(case.Training), width=110)
         is_chosen = st.query_params.get("training") == training
         tokens = _text("Tokens, all epochs", "tokens", DEFAULT_TOKENS, width=140)
-        hardware = _text("Hardware, such as M4 16GB", "machine", "", width=200)
+        hardware = _text("Hardware, such as M4 16GB", "hardware", "", width=200)
         memory = _text("Or only its memory", "memory", "", width=140)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        # The leaderboard's own batch and length filters follow a visitor, so these have other keys.
         batch_size = widgets.number("Batch", "batch", 1, most=case.MAX_BATCH_SIZE)
         length = widgets.number(
             "Sequence length", "length", DEFAULT_LENGTH, 2, case.MAX_SEQUENCE_LENGTH

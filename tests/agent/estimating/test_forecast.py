@@ -32,7 +32,9 @@ def seconds(job, tokens, blocks=BLOCKS, has_vocabulary=True):
 
 
 def peak(job, tokens, blocks=BLOCKS, has_vocabulary=True):
-    block = (100 if job.training == "qlora" else 400) + tokens * (0.01 if job.checkpointing else 0.2)
+    block = (100 if job.training == "qlora" else 400) + tokens * (
+        0.01 if job.checkpointing else 0.2
+    )
     return round(MB * (blocks * block + has_vocabulary * (2000 + tokens * 0.1)))
 
 

@@ -200,7 +200,9 @@ def test_the_nearest_recipes_give_up_one_thing_each():
     ]
 
 
-@given(st.sampled_from(list(CONFIGS)), st.sampled_from(["lora", "qlora", "full"]), st.integers(1, 9))
+@given(
+    st.sampled_from(list(CONFIGS)), st.sampled_from(["lora", "qlora", "full"]), st.integers(1, 9)
+)
 def test_more_memory_never_fits_less(model, training, batch):
     usual = ask(model=model, training=training, batch_size=batch).usual
     for kind in {each.hardware for each in usual}:

@@ -63,7 +63,9 @@ OF_ONE_TYPE = {
 
 def seeded_config(kind, chance):
     options = OPTIONAL | OF_ONE_TYPE.get(kind, {})
-    config = {key: chance.choice(values) for key, values in options.items() if chance.random() < 0.5}
+    config = {
+        key: chance.choice(values) for key, values in options.items() if chance.random() < 0.5
+    }
     config |= {"model_type": kind, "num_hidden_layers": 4, "pad_token_id": 0}
     if kind == "gemma4_text":
         config["num_hidden_layers"] = 8

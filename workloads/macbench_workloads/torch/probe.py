@@ -9,7 +9,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from macbench_shared.catalogue.language.memory import CPU_ALLOCATOR_FACTOR, CUDA_ALLOCATOR_FACTOR, FRAMEWORK_BYTES
+from macbench_shared.catalogue.language.memory import (
+    CPU_ALLOCATOR_FACTOR,
+    CUDA_ALLOCATOR_FACTOR,
+    FRAMEWORK_BYTES,
+)
 from macbench_shared.contract.events import EventWriter
 from macbench_shared.contract.job import Job
 from macbench_workloads import trial

@@ -81,7 +81,13 @@ class Plan:
         # transformers joins the two rising matrices of an expert, but each has its own name too.
         known |= dict.fromkeys(["gate_proj", "up_proj"] if decoder.has_experts else [])
         for name in (asked.lora_targets or "all").split(","):
-            if name.rpartition(".")[2] not in (*known, "all", "attention", "embed_tokens", "lm_head"):
+            if name.rpartition(".")[2] not in (
+                *known,
+                "all",
+                "attention",
+                "embed_tokens",
+                "lm_head",
+            ):
                 raise UserError(f"This model has no layer named {name}. It has {', '.join(known)}.")
 
 
