@@ -17,7 +17,7 @@ from macbench_shared.catalogue.settings import Settings
 from macbench_shared.catalogue.workloads import CLASSIC
 from macbench_shared.contract.job import Budget, Job
 from macbench_workloads import data, frameworks, trial
-from macbench_workloads.errors import TrialFailed
+from macbench_workloads.errors import TrialFailed, UsersMistake, classify_error
 
 
 class Told(dict):
@@ -49,6 +49,8 @@ def _trial(workload="cifar10-cnn", batch_size=2, fault=None, timed=False, **fiel
             (trial.measure if timed else trial.build_and_check)(job, told, 0)
         except TrialFailed as failure:
             told.update(status=failure.status, detail=str(failure))
+        except UsersMistake as mistake:
+            told.update(status="crashed", detail=classify_error(mistake, job).explanation)
     gc.collect()
     return told
 
