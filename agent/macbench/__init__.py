@@ -1,1 +1,23 @@
-"""macbench from Python."""
+"""macbench from Python: run workloads, estimate a fine-tune, load a report, and compare two.
+
+Nothing here prints, exits or uploads. A mistake raises `UserError`. See docs/own-training.md.
+"""
+
+from macbench.functions import compare, estimate, load, run
+from macbench.records import Change, Comparison, Report, Result
+from macbench_shared.analysis.estimate import Answer, Estimate
+from macbench_shared.errors import UserError
+
+__all__ = [
+    "Answer",
+    "Change",
+    "Comparison",
+    "Estimate",
+    "Report",
+    "Result",
+    "UserError",
+    "compare",
+    "estimate",
+    "load",
+    "run",
+]

@@ -45,6 +45,7 @@ class Program:
     # The script's path, or the module's or installed command's name. Never its arguments.
     script: str
     python: str
+    executable: str
     import_path: tuple[str, ...]
 
 

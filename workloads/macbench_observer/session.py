@@ -67,7 +67,7 @@ def harmless(function: Function) -> Function:
 
 
 def program() -> Program:
-    return Program(_script(), platform.python_version(), tuple(map(str, sys.path)))
+    return Program(_script(), platform.python_version(), sys.executable, tuple(map(str, sys.path)))
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from macbench_agent.reports import script_names
 from macbench_agent.reports.comparison import Pair, like_runs, machine_changes
 from macbench_shared import cells
 from macbench_shared.analysis.narrative import (
@@ -28,7 +29,7 @@ from macbench_shared.terminal import table
 
 _HEADERS = ["workload", "device", "verdict", "batch", "before", "after", "ratio", "95% interval"]
 _TEXT_COLUMNS = 3
-# Fewer runs have no usual speed.
+# With fewer runs than this, a machine has no usual speed.
 _FEWEST_RUNS = 3
 
 
@@ -53,7 +54,7 @@ def describe(before: Signed, after: Signed, pairs: list[Pair]) -> Iterator[Rende
 
 
 def as_markdown(before: Signed, after: Signed, pairs: list[Pair]) -> str:
-    figures = [place >= _TEXT_COLUMNS for place in range(len(_HEADERS))]
+    figures = [index >= _TEXT_COLUMNS for index in range(len(_HEADERS))]
     rows = "".join(cells.markdown_line(_cells(pair)) for pair in pairs)
     heading, *lines = map(cells.markdown_text, _differences(before, after, pairs))
     paragraphs = [
@@ -78,7 +79,7 @@ def as_csv(pairs: list[Pair]) -> str:
 
 
 def beside_earlier_runs(report: Report, history: Sequence[Report]) -> Iterator[str]:
-    """An interval is of one sitting. Say so where it misses this machine's usual speed."""
+    """An interval covers one run. Say so where it misses this machine's usual speed."""
     for result, speeds in like_runs(report, history):
         now = speed(result)
         if not (now and now.low and now.high and len(result.trials) > 1):
@@ -104,7 +105,7 @@ def _cells(pair: Pair) -> list[str]:
     devices = dict.fromkeys(device_name(case) for case in cases)
     batches = dict.fromkeys(batch_name(case) for case in cases)
     return [
-        *(pair.case.workload, " → ".join(devices), verdict.verdict, " → ".join(batches)),
+        *(script_names.readable(pair.case.workload), " → ".join(devices), verdict.verdict, " → ".join(batches)),
         *(sides["before"], sides["after"], f"{verdict.ratio:.3f}" if verdict.ratio else ""),
         f"{verdict.low:.3f}–{verdict.high:.3f}" if verdict.low else "",
     ]
@@ -119,9 +120,9 @@ def _remarks(pairs: list[Pair]) -> Iterator[str]:
         yield f"{first} (and {len(others)} more): {advice}" if others else f"{first}: {advice}"
     drifts = [pair.drift for pair in pairs if pair.drift and pair.verdict.low]
     if learnt := max((drift.sittings for drift in drifts), default=0):
-        yield f"The intervals allow for drift between sittings, as seen in {learnt} earlier runs."
+        yield f"The intervals allow for drift between runs, as seen in {learnt} earlier runs."
     elif drifts:
-        yield "The intervals allow for an assumed drift between sittings; more runs measure it."
+        yield "The intervals allow for an assumed drift between runs; more runs measure it."
 
 
 def _advice(pair: Pair) -> str | None:
@@ -131,11 +132,11 @@ def _advice(pair: Pair) -> str | None:
     if verdict.verdict == "no verdict" and verdict.ratio:
         return "the two did different work, so the ratio is not the machines' alone."
     if verdict.repeats_needed:
-        return f"--repeat {verdict.repeats_needed} a side should settle it."
+        return f"measuring both with --repeat {verdict.repeats_needed} should settle it."
     if verdict.verdict == "inconclusive" and pair.drift:
         return (
             f"more repeats would not settle it. It is too near {MIN_CHANGE:.0%}, "
-            f"or within the drift between sittings, about {pair.drift.size:.0%} each."
+            f"or within the drift between runs, about {pair.drift.size:.0%} each."
         )
     return None
 

@@ -1,13 +1,19 @@
 """The command that measures a user's own training script."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from macbench_agent.cli import options
 from macbench_agent.cli.options import Exit
 from macbench_shared import terminal
+from macbench_shared.errors import UserError
 from macbench_shared.terminal import err
+
+if TYPE_CHECKING:
+    from macbench_agent.machine.platforms import Platform
+    from macbench_agent.watching import Watching
+    from macbench_agent.watching.yardstick import Yardstick
 
 # Every word from the command's first belongs to the command, even without `--`.
 SETTINGS = {"allow_interspersed_args": False}
@@ -33,12 +39,16 @@ def watch(
             "--name", "Its name in the report. Default: a hash of its path.", metavar="NAME"
         ),
     ] = None,
+    estimate: Annotated[
+        bool,
+        typer.Option(help="For a language model, then measure what `estimate` gives its recipe."),
+    ] = True,
     output: options.Output = None,
     as_json: terminal.Json = False,
 ) -> None:
     """Measure your own training script as it runs, and say where its time goes."""
     from macbench_agent import watching
-    from macbench_agent.cli import display
+    from macbench_agent.cli import display, watch_display
     from macbench_agent.measure.listener import Listener
     from macbench_agent.reports import settings
 
@@ -58,16 +68,37 @@ def watch(
     )
     seen = watching.watch(request, settings.load(), context.obj, Notices())
     rows = display.rows(seen.signed.report) if seen.signed else []
-    if as_json:
-        terminal.show_json(rows)
-    elif seen.signed:
+    if seen.signed and not as_json:
         terminal.show("", *display.describe(seen.signed.report))
     if seen.problem:
         err.print(seen.problem if seen.signed else f"Nothing was measured. {seen.problem}")
     if seen.signed and seen.file:
         err.print(f"The report is {seen.signed.id[:12]}, in {seen.file.parent}. It is private.")
+    yardstick = _yardstick(seen, context.obj) if estimate else None
+    if as_json:
+        terminal.show_json([row | watch_display.estimate_fields(yardstick) for row in rows])
+    elif yardstick:
+        terminal.show(watch_display.beside_estimate(yardstick))
     if seen.was_interrupted:
         raise typer.Exit(Exit.INTERRUPTED)
     if whole and seen.exit_code:
         raise typer.Exit(seen.exit_code)
     raise typer.Exit(0 if any(row["status"] == "ok" for row in rows) else Exit.NOTHING_MEASURED)
+
+
+def _yardstick(seen: "Watching", platform: "Platform") -> "Yardstick | None":
+    """The report is stored by now, so nothing that goes wrong here can lose it."""
+    from macbench_agent.watching import yardstick
+
+    if not (seen.signed and seen.language_model and seen.python) or seen.was_interrupted:
+        return None
+    if not yardstick.applies_to(result := seen.signed.report.results[0]):
+        return None
+    err.print("Measuring the same recipe with `estimate`. Ctrl-C or --no-estimate skips this.")
+    try:
+        return yardstick.measure(result, seen.language_model, seen.python, platform)
+    except UserError as error:
+        err.print(f"There is no estimate to set beside it. {error}")
+    except KeyboardInterrupt:
+        err.print("The estimate was skipped.")
+    return None

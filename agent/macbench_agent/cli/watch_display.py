@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
@@ -15,6 +15,9 @@ from macbench_shared.catalogue.backends import BACKENDS
 from macbench_shared.contract.machine import GIB
 from macbench_shared.contract.report import Report, Result
 from macbench_shared.terminal import table
+
+if TYPE_CHECKING:
+    from macbench_agent.watching.yardstick import Yardstick
 
 _LOOPS = {"trainer": "transformers' Trainer", "mlx-lm": "mlx-lm", "keras": "Keras's fit on {}"}
 
@@ -55,6 +58,23 @@ def describe(report: Report) -> Iterator[RenderableType]:
                 yield f"While it was measured: {flag.text}. {flag.remedy}"
         for advice in advice_for(report, result):
             yield f"- {advice.observed} {advice.fix}"
+
+
+def estimate_fields(yardstick: "Yardstick | None") -> dict[str, Any]:
+    return {
+        "estimated_tokens_per_second": yardstick and yardstick.estimated_tokens_per_second,
+        "padded_tokens_per_second": yardstick and yardstick.padded_tokens_per_second,
+    }
+
+
+def beside_estimate(yardstick: "Yardstick") -> str:
+    row = yardstick.estimate
+    own, estimated = yardstick.padded_tokens_per_second, yardstick.estimated_tokens_per_second
+    return (
+        f"`estimate` gives {rounded(estimated)} tokens/s here for that recipe ({row.how}, "
+        f"{row.precision}, batch {row.batch_size} × {row.sequence_length}). With its padding, the "
+        f"script got through {rounded(own)} tokens/s, or {own / estimated:.0%} of that."
+    )
 
 
 def _title(report: Report, result: Result) -> str:

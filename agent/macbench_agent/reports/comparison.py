@@ -1,17 +1,17 @@
 """Two reports, result by result: the ratios, the verdicts, and what differs between them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import attrgetter
 from statistics import median
 
 from macbench_agent.reports import archive
+from macbench_shared.analysis import summary, watched
 from macbench_shared.analysis.comparable import ComparisonKey
 from macbench_shared.analysis.flags import condition_flags, result_flags
-from macbench_shared.analysis.narrative import facts
-from macbench_shared.analysis.summary import trial_speeds
+from macbench_shared.analysis.narrative import facts, shapes_text
 from macbench_shared.analysis.verdict import Drift, Sitting, Verdict, drift_of, judge
 from macbench_shared.catalogue.case import Case
 from macbench_shared.catalogue.settings import describe_changes
@@ -21,6 +21,8 @@ from macbench_shared.contract.report import Report, Result
 
 # Drift is learnt from this many of the latest reports: a month of nights.
 HISTORY_REPORTS = 30
+# A script's batches vary by chance. Beyond this ratio, in size or in length, they are other work.
+OTHER_WORK_RATIO = 1.5
 # What two cases must share to be set side by side, from the closest match to the loosest.
 _SAME_WORK = [f.name for f in fields(Case) if f.name not in ("workload_version", "gpu_index")]
 _LOOSER = (
@@ -57,6 +59,24 @@ def earlier_reports(signed: Signed) -> list[Report]:
     return [each.report for each in islice(earlier, HISTORY_REPORTS)][::-1]
 
 
+def baseline(last: Signed, earlier: Iterable[Signed]) -> Signed | None:
+    """What a bare `compare` sets `last` beside, out of the `earlier` reports, newest first.
+
+    That is the one just before it, but a watched script goes with its own last run.
+    """
+    candidates = iter(earlier)
+    previous = next(candidates, None)
+    scripts = {result.case.workload for result in last.report.results if result.watched}
+    if not (previous and scripts):
+        return previous
+    runs = (
+        signed
+        for signed in chain([previous], candidates)
+        if any(result.case.workload in scripts for result in signed.report.results)
+    )
+    return next(runs, previous)
+
+
 def gate_failure(compared: Sequence[Pair]) -> str | None:
     """Why `compare --fail-if-slower` fails, if it does."""
     if worse := [pair for pair in compared if pair.verdict.verdict in ("slower", "broken")]:
@@ -71,7 +91,7 @@ def gate_failure(compared: Sequence[Pair]) -> str | None:
 
 def pairs(before: Report, after: Report, history: Sequence[Report] = ()) -> list[Pair]:
     """`history` has the machine's reports from before the later of the two, oldest first."""
-    past = _stretches(history)
+    past = _unchanged_periods(history)
     found = []
     for first, second in _matches(before, after):
         if first and second:
@@ -85,10 +105,10 @@ def pairs(before: Report, after: Report, history: Sequence[Report] = ()) -> list
 
 def like_runs(report: Report, history: Sequence[Report]) -> Iterator[tuple[Result, list[float]]]:
     """Each result's speed in every run since the software or settings changed, up to this one."""
-    past = _stretches([*history, report])
+    past = _unchanged_periods([*history, report])
     for result in report.results:
         if _is_usual(report, result):
-            yield result, [median(sitting) for sitting in past[_series(report, result)][-1]]
+            yield result, [median(run) for run in past[_series(report, result)][-1]]
 
 
 def machine_changes(before: Report, after: Report) -> list[str]:
@@ -96,20 +116,21 @@ def machine_changes(before: Report, after: Report) -> list[str]:
 
 
 def _matches(before: Report, after: Report) -> Iterator[tuple[Result | None, Result | None]]:
-    """The same cases first. A workload with no pair, on a device or at all, takes the nearest."""
+    """Equal cases are paired first. A workload that then has no pair takes the nearest case."""
     firsts, left = dict(enumerate(before.results)), dict(enumerate(after.results))
     matched: dict[int, Result] = {}
     for names in ([*_SAME_WORK, "gpu_index"], _SAME_WORK, *_LOOSER):
-        shared, spot = attrgetter(*names), attrgetter(*names[:2])
-        for place, first in firsts.items():
-            if place in matched or _has_lost_gpu(before, first.case, after):
+        shared, workload_and_device = attrgetter(*names), attrgetter(*names[:2])
+        for index, first in firsts.items():
+            if index in matched or _has_lost_gpu(before, first.case, after):
                 continue
-            if names in _LOOSER and any(spot(firsts[n].case) == spot(first.case) for n in matched):
+            paired = {workload_and_device(firsts[other].case) for other in matched}
+            if names in _LOOSER and workload_and_device(first.case) in paired:
                 continue
             twins = (n for n, second in left.items() if shared(second.case) == shared(first.case))
             if (twin := next(twins, None)) is not None:
-                matched[place] = left.pop(twin)
-    yield from ((first, matched.get(place)) for place, first in firsts.items())
+                matched[index] = left.pop(twin)
+    yield from ((first, matched.get(index)) for index, first in firsts.items())
     yield from ((None, second) for second in left.values())
 
 
@@ -125,22 +146,53 @@ def _both(
     pair = Pair(first.case, first, second, Verdict("inconclusive"), differences)
     same_work = attrgetter(*_SAME_WORK)(first.case) == attrgetter(*_SAME_WORK)(second.case)
     if first.status == second.status == "ok":
-        sides = trial_speeds(first), trial_speeds(second)
+        sides = _speeds(first), _speeds(second)
         drift = drift_of(sides, past.get(_series(before, first), []))
         verdict = judge(*sides, drift.size)
         # Other hardware still gets a verdict: it may be this machine, with a core taken away.
-        if replace(old, hardware=new.hardware).across_upgrades() != new.across_upgrades():
+        is_alike = replace(old, hardware=new.hardware).across_upgrades() == new.across_upgrades()
+        if not _did_the_same_work(first, second, is_alike):
             verdict = replace(verdict, verdict="no verdict", repeats_needed=None)
         return replace(pair, verdict=verdict, drift=drift)
     same_machine = before.public_key == after.public_key or old.hardware == new.hardware
+    # A script that fails at once has shown no batch size.
+    same_work |= bool(first.watched and second.watched)
     if not (same_work and same_machine):
         return replace(pair, verdict=Verdict("no verdict"))
     broke = first.status == "ok" and second.status != "interrupted"
     return replace(pair, verdict=Verdict("broken")) if broke else pair
 
 
+def _did_the_same_work(first: Result, second: Result, have_equal_cases: bool) -> bool:
+    """A user's own model keeps its id when it is edited, so its sizes are compared too."""
+    if first.case.is_private and first.parameters != second.parameters:
+        return False
+    if not (first.watched and second.watched):
+        # Release 0.1 recorded no shapes.
+        shapes = {result.input_shapes for result in (first, second)} - {()}
+        return have_equal_cases and len(shapes) < 2
+    sizes = (
+        (summary.samples_per_step(first), summary.samples_per_step(second)),
+        (watched.padded_length(first) or 1, watched.padded_length(second) or 1),
+    )
+    # A script that has fallen back to the CPU is simply slower, so the device may differ.
+    return first.trained_parameters == second.trained_parameters and all(
+        max(pair) < OTHER_WORK_RATIO * min(pair) for pair in sizes
+    )
+
+
+def _speeds(result: Result) -> list[float]:
+    """Of each trial. A script's texts differ in length, so its tokens are the steadier measure."""
+    if not result.watched:
+        return summary.trial_speeds(result)
+    trials = (result.model_copy(update={"trials": (trial,)}) for trial in result.trials)
+    return [
+        summary.tokens_per_second(each) or summary.samples_per_second(each) or 0 for each in trials
+    ]
+
+
 def _has_lost_gpu(before: Report, case: Case, after: Report) -> bool:
-    """Without its driver a card is not listed, and leaves no failed result."""
+    """Without its driver a GPU is not listed, and leaves no failed result."""
     gpu = before.gpu_of(case)
     if gpu is None or before.public_key != after.public_key:
         return False
@@ -149,18 +201,18 @@ def _has_lost_gpu(before: Report, case: Case, after: Report) -> bool:
     return len(has) < len(had) and has.count(gpu.name) < had.count(gpu.name) and not measured
 
 
-def _stretches(history: Sequence[Report]) -> dict[object, list[list[Sitting]]]:
-    """Each case's earlier sittings, split wherever the software or the settings changed."""
-    sittings = defaultdict(list)
+def _unchanged_periods(history: Sequence[Report]) -> dict[object, list[list[Sitting]]]:
+    """Each case's earlier runs, split wherever the software or the settings changed."""
+    runs = defaultdict(list)
     for report in history[-HISTORY_REPORTS:]:
         software = software_facts(report.system, report.software)
         for result in report.results:
             if _is_usual(report, result):
                 setup = (software, result.settings)
-                sittings[_series(report, result)].append((setup, trial_speeds(result)))
+                runs[_series(report, result)].append((setup, _speeds(result)))
     return {
         key: [[speeds for _, speeds in same] for _, same in groupby(own, lambda each: each[0])]
-        for key, own in sittings.items()
+        for key, own in runs.items()
     }
 
 
@@ -185,7 +237,14 @@ def _circumstances(report: Report, result: Result, key: ComparisonKey) -> dict[s
     case = {name: value for name, value in asdict(result.case).items() if value is not None}
     del case["workload"]
     settings = result.settings.changes_from(result.case.standard_settings)
-    return {name.replace("_", " "): value for name, value in facts(case)} | {
+    own: dict[str, object] = {}
+    if result.case.is_private and result.status == "ok":
+        own = {"parameters": result.parameters, "trained parameters": result.trained_parameters}
+        if length := watched.padded_length(result):
+            own["tokens a sample"] = round(length)
+        elif result.input_shapes:
+            own["shapes"] = shapes_text(result).removeprefix("inputs of shape ")
+    return {name.replace("_", " "): value for name, value in facts(case)} | own | {
         "hardware": key.hardware,
         "framework": key.software,
         "conditions": ", ".join(f.text for f in result_flags(report.machine, result)) or "good",

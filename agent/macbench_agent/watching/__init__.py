@@ -45,8 +45,9 @@ class Watching:
     signed: Signed | None = None
     file: Path | None = None
     problem: str | None = None
-    # For setting beside an estimate. It is not in the report.
+    # For setting beside an estimate. Neither is in the report.
     language_model: LanguageModel | None = None
+    python: str | None = None
 
 
 def watch(
@@ -71,8 +72,9 @@ def watch(
         return Watching(exit_code, was_interrupted, problem=problem)
     signed = signer.sign("suite", platform.fingerprint(results.software(measured)), [result])
     file = core.store(signed, request.output, listener)
-    model = results.chosen(measured).started.language_model
-    return Watching(exit_code, was_interrupted, signed, file, problem, model)
+    training = results.chosen(measured)
+    model, python = training.started.language_model, training.program.executable
+    return Watching(exit_code, was_interrupted, signed, file, problem, model, python)
 
 
 def _repeat(

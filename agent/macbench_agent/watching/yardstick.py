@@ -1,0 +1,66 @@
+"""What `estimate` measures on this machine for the fine-tune that a script was seen to run."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from macbench_agent import estimating
+from macbench_agent.machine.platforms import Platform
+from macbench_agent.measure.listener import Listener
+from macbench_observer.messages import LanguageModel
+from macbench_shared.analysis import summary, watched
+from macbench_shared.analysis.estimate import Estimate, Question
+from macbench_shared.catalogue.case import MIN_SEQUENCE_LENGTH
+from macbench_shared.contract.report import Result
+from macbench_shared.errors import UserError
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    estimate: Estimate
+    # Both count padding, which costs as much as any token.
+    estimated_tokens_per_second: float
+    padded_tokens_per_second: float
+
+
+def applies_to(result: Result) -> bool:
+    return result.status == "ok" and watched.padded_length(result) is not None
+
+
+def measure(result: Result, model: LanguageModel, python: str, platform: Platform) -> Yardstick:
+    """In macbench's own environment if it has one that can, and otherwise in the script's.
+
+    Raises a `UserError` if `estimate` has no answer for this model.
+    """
+    case, length = result.case, watched.padded_length(result) or 0
+    with TemporaryDirectory(prefix="macbench-") as folder:
+        config = Path(folder, "config.json")
+        config.write_text(json.dumps(model.config), encoding="utf-8")
+        question = Question.of(
+            model=str(config),
+            training=model.training,
+            rank=model.rank,
+            lora_targets=",".join(model.targets) or None,
+            checkpointing="on" if model.checkpointing else "off",
+            accumulate=case.accumulate,
+            batch_size=case.batch_size,
+            sequence_length=max(round(length), MIN_SEQUENCE_LENGTH),
+            precision=result.settings.precision.removeprefix("mixed_"),
+        )
+
+        def ask(python: str | None) -> Estimate:
+            device = "cpu" if case.gpu_index is None else f"gpu:{case.gpu_index}"
+            request = estimating.EstimateRequest(
+                question=question, device=device, backend=case.backend, python=python
+            )
+            return estimating.estimate(request, platform, Listener()).rows[0]
+
+        try:
+            row = ask(None)
+        except UserError:
+            row = ask(python)
+    if not row.tokens_per_second:
+        raise UserError("It found no speed for this recipe.")
+    own = (summary.tokens_per_second(result) or 0) / (1 - (watched.padding_share(result) or 0))
+    return Yardstick(row, row.tokens_per_second, own)
