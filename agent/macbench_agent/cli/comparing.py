@@ -105,7 +105,12 @@ def _cells(pair: Pair) -> list[str]:
     devices = dict.fromkeys(device_name(case) for case in cases)
     batches = dict.fromkeys(batch_name(case) for case in cases)
     return [
-        *(script_names.readable(pair.case.workload), " → ".join(devices), verdict.verdict, " → ".join(batches)),
+        *(
+            script_names.readable(pair.case.workload),
+            " → ".join(devices),
+            verdict.verdict,
+            " → ".join(batches),
+        ),
         *(sides["before"], sides["after"], f"{verdict.ratio:.3f}" if verdict.ratio else ""),
         f"{verdict.low:.3f}–{verdict.high:.3f}" if verdict.low else "",
     ]

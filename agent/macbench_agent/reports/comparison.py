@@ -244,9 +244,13 @@ def _circumstances(report: Report, result: Result, key: ComparisonKey) -> dict[s
             own["tokens a sample"] = round(length)
         elif result.input_shapes:
             own["shapes"] = shapes_text(result).removeprefix("inputs of shape ")
-    return {name.replace("_", " "): value for name, value in facts(case)} | own | {
-        "hardware": key.hardware,
-        "framework": key.software,
-        "conditions": ", ".join(f.text for f in result_flags(report.machine, result)) or "good",
-        "settings": describe_changes(settings) or "standard",
-    }
+    return (
+        {name.replace("_", " "): value for name, value in facts(case)}
+        | own
+        | {
+            "hardware": key.hardware,
+            "framework": key.software,
+            "conditions": ", ".join(f.text for f in result_flags(report.machine, result)) or "good",
+            "settings": describe_changes(settings) or "standard",
+        }
+    )

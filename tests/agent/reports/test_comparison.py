@@ -13,6 +13,7 @@ from macbench_shared import cells
 from macbench_shared.analysis import verdict
 from macbench_shared.contract.envelope import open_report, public_key_of, seal
 from tests import synthetic
+from tests.agent.watching.made_up import watched
 
 
 def report(speed, case=None, **packages):
@@ -42,6 +43,13 @@ def keep(sender, results, machine=None, **fields):
     return str(archive.keep(signed))
 
 
+def keep_own(result, machine=None, day=0):
+    """Signed with this machine's key, as a bare `compare` needs."""
+    key = identity.signing_key(platforms.current())
+    fields = synthetic.payload("a", [result], machine, day) | {"public_key": public_key_of(key)}
+    archive.keep(open_report(seal(json.dumps(fields).encode(), key)))
+
+
 def trials(speed, **options):
     return synthetic.result([speed * (1 + 0.004 * number) for number in range(4)], **options)
 
@@ -60,14 +68,11 @@ def verdicts(*arguments, code=0):
 def test_the_last_two_reports_are_judged_and_a_lost_core_is_slower():
     key = identity.signing_key(platforms.current())
     for day, (speed, cores) in enumerate([(1000, 2), (600, 1)]):
-        machine = synthetic.mac() | {"cpu_limit": cores}
-        fields = synthetic.payload("a", [trials(speed, device="cpu")], machine, day)
-        fields["public_key"] = public_key_of(key)
-        archive.keep(open_report(seal(json.dumps(fields).encode(), key)))
+        keep_own(trials(speed, device="cpu"), synthetic.mac() | {"cpu_limit": cores}, day)
     assert verdicts(code=5) == ["slower"]
     assert "cpu_limit: 2 → 1" in compare()
-    first, second = (signed.id[:8] for signed in archive.history(public_key_of(key)))
-    assert verdicts(second, first) == ["faster"]
+    newer, older = (signed.id[:8] for signed in archive.newest_first(public_key_of(key)))
+    assert verdicts(newer, older) == ["faster"]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +90,7 @@ def test_the_last_two_reports_are_judged_and_a_lost_core_is_slower():
 )
 def test_a_change_is_judged_against_the_machines_own_drift(history, last, word):
     files = [keep("a", [trials(speed)], day=day) for day, speed in enumerate([*history, last])]
-    assert verdicts(*files[-2:], code=5 * (word == "slower")) == [word]
+    assert verdicts(*files[-2:], code=5 if word == "slower" else 0) == [word]
 
 
 def told_after(*runs):
@@ -122,7 +127,7 @@ def test_twenty_comparisons_raise_one_alarm_at_most_and_half_the_cores_is_slower
     monkeypatch.setattr(verdict, "MAX_ADVISED_REPEATS", 0)
     chance = random.Random(3)
 
-    def sitting(speed):
+    def run(speed):
         level = speed * chance.lognormvariate(0, between)
         return [level * chance.lognormvariate(0, within) for _ in range(count)]
 
@@ -131,9 +136,9 @@ def test_twenty_comparisons_raise_one_alarm_at_most_and_half_the_cores_is_slower
 
     alarms = 0
     for _ in range(5):
-        past = [sitting(100) for _ in range(21)]
+        past = [run(100) for _ in range(21)]
         alarms += sum(judged(past[:n], past[n]) in ("slower", "faster") for n in range(1, 21))
-        assert judged(past, sitting(58)) == "slower"
+        assert judged(past, run(58)) == "slower"
     assert alarms <= 5
 
 
@@ -142,7 +147,7 @@ def test_a_case_that_ran_and_now_fails_is_broken(status):
     good, bad = keep("a", [trials(1000)]), keep("a", [trials(0, status=status)], day=1)
     assert verdicts(good, bad, code=5) == ["broken"]
     assert status.replace("_", " ") in compare(good, bad)
-    assert verdicts(bad, good) == ["inconclusive"]
+    assert verdicts(bad, good, code=5) == ["inconclusive"]
 
 
 def test_a_lost_gpu_is_broken_but_one_that_was_not_asked_for_is_not():
@@ -158,7 +163,7 @@ def test_neither_an_interruption_nor_a_smaller_machine_is_broken():
     good = keep("a", [trials(1000)])
     stopped = keep("a", [trials(0, status="interrupted")], day=1)
     small = keep("b", [trials(0, status="out_of_memory")], synthetic.mac("Apple M1", 8, 8))
-    assert verdicts(good, stopped) + verdicts(good, small) == ["inconclusive", "no verdict"]
+    assert verdicts(good, stopped, code=5) + verdicts(good, small, code=5) == ["inconclusive", "no verdict"]
 
 
 def test_two_machines_pair_by_workload_and_say_what_else_differs():
@@ -168,7 +173,7 @@ def test_two_machines_pair_by_workload_and_say_what_else_differs():
         trials(4000, case={"backend": "torch", "batch_size": 256}),
     ]
     files = keep("a", on_mac), keep("b", on_card, synthetic.workstation())
-    paired, *alone = json.loads(compare(*files, "--json", "--fail-if-slower"))
+    paired, *alone = json.loads(compare(*files, "--json"))
     assert (paired["ratio"], paired["verdict"]) == (pytest.approx(4), "no verdict")
     assert {"backend: mlx → torch", "batch size: 64 → 256"} <= set(paired["differences"])
     assert [row["ratio"] for row in alone] == [None, None]
@@ -187,3 +192,56 @@ def test_users_text_stays_text_in_markdown_and_csv():
     assert float(row["before_samples_per_second"]) == pytest.approx(1006, abs=0.1)
     assert row["differences"].startswith("hardware: =1+1")
     assert cells.csv_cell(" =1+1") == "' =1+1"
+
+
+@pytest.mark.parametrize(
+    ("seconds", "word", "code"), [(6.3, "slower", 5), (0.7, "faster", 0), (2.5, "inconclusive", 0)]
+)
+def test_one_trial_a_side_settles_only_a_change_far_beyond_noise(seconds, word, code):
+    files = [keep("a", [synthetic.result(64 / each)]) for each in (2.1, seconds)]
+    [row] = json.loads(compare(*files, "--json", "--fail-if-slower", code=code))
+    assert (row["verdict"], row["ratio"]) == (word, pytest.approx(2.1 / seconds))
+
+
+def test_a_gate_that_compared_nothing_fails_and_says_why():
+    files = keep("a", [trials(1000)]), keep("a", [trials(1000, workload="vgg16")], day=1)
+    ended = CliRunner().invoke(app, ["compare", *files, "--fail-if-slower"])
+    assert ended.exit_code == 5
+    assert "Nothing was compared" in ended.stderr
+    compare(*files)
+
+
+def test_a_report_dated_in_the_future_does_not_stay_the_last():
+    keep_own(trials(1000), day=20_000)
+    keep_own(trials(600), day=1)
+    [row] = json.loads(compare("--json", "--fail-if-slower", code=5))
+    assert (row["verdict"], row["ratio"]) == ("slower", pytest.approx(0.6))
+
+
+@pytest.mark.parametrize(
+    ("after", "word"),
+    [
+        (watched(1.5), "slower"),
+        (watched(5, device="cpu"), "slower"),
+        (watched(0.2, settings={"precision": "bfloat16"}), "faster"),
+        (watched(status="crashed"), "broken"),
+        # Its texts happened to be longer, and it got through as many tokens a second.
+        (watched(0.7, work={"tokens": 1120, "padded_tokens": 1400}), "inconclusive"),
+        (watched(1.5, parameters=3 * 10**8), "no verdict"),
+        (watched(1.5, work={"tokens": 2400, "padded_tokens": 3000}), "no verdict"),
+    ],
+)
+def test_a_watched_script_is_judged_only_on_like_work(after, word):
+    files = keep("a", [watched()]), keep("a", [after], day=1)
+    assert [row["verdict"] for row in json.loads(compare(*files, "--json"))] == [word]
+
+
+def test_an_own_model_whose_inputs_changed_gets_no_verdict():
+    def own(speed, side):
+        result = trials(speed, case={"workload": "own-net"})
+        return result | {"input_shapes": [[64, side, side]]}
+
+    first, same, larger = (keep("a", [own(*each)]) for each in [(900, 8), (300, 8), (300, 16)])
+    assert verdicts(first, same, code=5) == ["slower"]
+    assert verdicts(first, larger, code=5) == ["no verdict"]
+    assert "shapes: 64 × 8 × 8 → 64 × 16 × 16" in compare(first, larger)

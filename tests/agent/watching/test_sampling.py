@@ -1,0 +1,61 @@
+"""When a script's speed is known, on recorded series of windows."""
+
+from itertools import chain, cycle, islice, repeat
+from statistics import median
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from macbench_agent.watching.sampling import MAX_KEPT, Series
+from macbench_observer.messages import Window
+from macbench_shared.contract.job import MAX_SAMPLES, MIN_SAMPLES
+
+
+def series_of(step_seconds, whole=False):
+    series = Series()
+    for seconds in step_seconds:
+        series.add(Window(steps=1, seconds=seconds, samples=8))
+        if series.is_enough and not whole:
+            break
+    return series
+
+
+def step_seconds(series):
+    return median(sample.seconds / sample.steps for sample in series.split()[1])
+
+
+def test_a_steady_script_is_known_within_seconds_and_its_warm_up_is_left_out():
+    series = series_of(chain([0.2] * 5, repeat(0.05)))
+    assert step_seconds(series) == pytest.approx(0.05)
+    assert series.seconds < 10
+
+
+def test_slow_steps_need_no_warm_up():
+    series = series_of(repeat(12))
+    assert (len(series.warmup), len(series.samples)) == (0, MIN_SAMPLES)
+
+
+def test_a_stall_every_few_steps_is_part_of_the_speed():
+    assert step_seconds(series_of(cycle([0.3, 0.3, 0.3, 2.3]))) == pytest.approx(0.8, rel=0.03)
+
+
+def test_a_brief_script_is_measured_without_its_first_steps():
+    series = series_of([0.05] + [0.01] * 10)
+    assert series.is_brief
+    assert step_seconds(series) == pytest.approx(0.01)
+
+
+def test_a_run_of_hours_keeps_a_bounded_number_of_samples():
+    series = series_of(islice(repeat(0.3), 50_000), whole=True)
+    assert len(series.samples) < MAX_KEPT
+    assert step_seconds(series) == pytest.approx(0.3)
+
+
+@given(st.lists(st.floats(1e-4, 20), max_size=250))
+def test_no_step_is_counted_twice_and_a_report_can_hold_the_samples(times):
+    warmup, samples = series_of(times, whole=True).split()
+    assert len(samples) <= MAX_SAMPLES and len(warmup) <= MAX_SAMPLES
+    assert len(samples) >= min(len(times), MIN_SAMPLES)
+    assert sum(each.steps for each in warmup + samples) <= len(times)
+    assert all(each.samples == 8 * each.steps for each in samples)
