@@ -24,7 +24,9 @@ def test_the_example_in_the_docs_runs(tmp_path):
     assert (ended.returncode, ended.stderr) == (0, "")
     speed, change, fit = ended.stdout.splitlines()
     assert re.fullmatch(r"cifar10-tutorial: [1-9]\d* samples/s", speed)
-    assert re.fullmatch(r"cifar10-tutorial: (unchanged|inconclusive|slower|faster), [\d.]+×", change)
+    assert re.fullmatch(
+        r"cifar10-tutorial: (unchanged|inconclusive|slower|faster), [\d.]+×", change
+    )
     assert re.fullmatch(r".*3060.*: (fits|a tight fit), [\d.]+ GB", fit)
 
 

@@ -14,6 +14,8 @@ from macbench_workloads import timing
 MIN_SAMPLING_SECONDS = 5.0
 # The median step must be this near the time of all steps over their number.
 AGREEMENT = 0.01
+# Steps that are further from it have long stalls, of which it takes more to know the mean.
+UNEVEN, UNEVEN_SAMPLING_SECONDS = 0.1, 60.0
 # A whole run's samples are joined in pairs when there are this many, so that memory stays bounded.
 MAX_KEPT = 4 * MAX_SAMPLES
 
@@ -76,9 +78,13 @@ class Series:
             self._sample_seconds *= 2
         if not self.is_enough and timing.is_enough(timings(self.samples), Budget()):
             spent = sum(sample.seconds for sample in self.samples)
-            self.is_enough = spent >= Budget().sampling_seconds or (
-                spent >= MIN_SAMPLING_SECONDS and _disagreement(self.samples) <= AGREEMENT
-            )
+            unevenness = _disagreement(self.samples)
+            if unevenness <= AGREEMENT:
+                self.is_enough = spent >= MIN_SAMPLING_SECONDS
+            elif unevenness <= UNEVEN:
+                self.is_enough = spent >= Budget().sampling_seconds
+            else:
+                self.is_enough = spent >= UNEVEN_SAMPLING_SECONDS
 
 
 def timings(windows: Iterable[Window]) -> list[tuple[int, float]]:

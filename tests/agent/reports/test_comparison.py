@@ -27,11 +27,11 @@ def report(speed, case=None, **packages):
     ("change", "word", "told"),
     [
         ({"tensorflow": "2.20.0"}, "slower", "tensorflow: 2.19.1 → 2.20.0"),
-        ({"tensorflow-metal": "1.1.0"}, "no verdict", "tensorflow-metal: 1.2.0 → 1.1.0"),
+        ({"tensorflow-metal": "1.1.0"}, "slower", "tensorflow-metal: 1.2.0 → 1.1.0"),
         ({"case": {"workload_version": 2}}, "no verdict", "workload version: 1 → 2"),
     ],
 )
-def test_only_a_frameworks_release_may_differ_under_a_verdict(change, word, told):
+def test_only_the_softwares_release_may_differ_under_a_verdict(change, word, told):
     before, after = report(1000), report(600, **change)
     (pair,) = comparison.pairs(before, after)
     assert (pair.verdict.verdict, pair.verdict.ratio) == (word, pytest.approx(0.6))
@@ -99,7 +99,7 @@ def told_after(*runs):
         open_report(synthetic.envelope("a", [result], day=day, **fields)).report
         for day, (result, fields) in enumerate(runs)
     ]
-    return list(comparing.beside_earlier_runs(reports[-1], reports))
+    return list(comparing.beside_earlier_runs(reports[-1], reports[:-1]))
 
 
 def test_a_run_whose_interval_misses_the_machines_usual_speed_is_told_so():
@@ -163,7 +163,10 @@ def test_neither_an_interruption_nor_a_smaller_machine_is_broken():
     good = keep("a", [trials(1000)])
     stopped = keep("a", [trials(0, status="interrupted")], day=1)
     small = keep("b", [trials(0, status="out_of_memory")], synthetic.mac("Apple M1", 8, 8))
-    assert verdicts(good, stopped, code=5) + verdicts(good, small, code=5) == ["inconclusive", "no verdict"]
+    assert verdicts(good, stopped, code=5) + verdicts(good, small, code=5) == [
+        "inconclusive",
+        "no verdict",
+    ]
 
 
 def test_two_machines_pair_by_workload_and_say_what_else_differs():

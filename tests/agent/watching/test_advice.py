@@ -35,7 +35,11 @@ def test_a_healthy_script_gets_no_advice_and_no_warning(capability):
     [
         ({"device": "cpu"}, "gpu_unused", "use_cpu"),
         ({"gpu_load": 0.2}, "gpu_idle", "larger batch"),
-        ({"work": {"data_wait_seconds": 0.3}, "gpu_load": 0.3}, "slow_data", "dataloader_num_workers"),
+        (
+            {"work": {"data_wait_seconds": 0.3}, "gpu_load": 0.3},
+            "slow_data",
+            "dataloader_num_workers",
+        ),
         (FLOAT32, "float32", "bf16=True"),
         ({"work": {"tokens": 300}}, "padding", "packing"),
         ({"swap_growth_bytes": 3 * 2**30}, "swapping", "smaller batch"),

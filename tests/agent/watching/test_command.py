@@ -108,7 +108,14 @@ def test_what_cannot_be_measured_is_refused_with_its_cause(tmp_path, home, lines
 @pytest.mark.slow
 def test_torchrun_with_two_processes_is_stopped_and_refused(tmp_path):
     launcher = (python_of("torch"), "-m", "torch.distributed.run", "--nproc-per-node", 2)
-    local = ("--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1")
+    local = (
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    )
     command = [BIN / "macbench-agent", "watch", "--", *launcher, *local, ENDLESS, tmp_path]
     ended = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300)
     assert ended.returncode == 3
@@ -117,7 +124,11 @@ def test_torchrun_with_two_processes_is_stopped_and_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [([], "Name the command"), (["no-such-program"], "Cannot run"), (["--name", "a/b", "x"], "a/b")],
+    [
+        ([], "Name the command"),
+        (["no-such-program"], "Cannot run"),
+        (["--name", "a/b", "x"], "a/b"),
+    ],
 )
 def test_a_mistake_in_the_command_is_named(arguments, words):
     assert words in agent("watch", *arguments, code=1).stderr

@@ -1,4 +1,4 @@
-"""The observer's arithmetic, on a pretend clock with a pretend GPU that works while Python goes on."""
+"""The observer's arithmetic, with a pretend clock and a GPU that works while Python goes on."""
 
 import importlib
 
