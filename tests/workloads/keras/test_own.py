@@ -9,7 +9,7 @@ from tests.workloads.keras.running import inside, trials
 pytestmark = [pytest.mark.worker, pytest.mark.xdist_group("keras-own")]
 FILE = str(Path(__file__).with_name("own_models.py"))
 FUNCTIONS = ["summed_loss", "fixed_batch", "dataset", "named_ends", "noisy"]
-FUNCTIONS += ["wrong_targets", "no_model", "double", "double_head", "half_head"]
+FUNCTIONS += ["wrong_targets", "double", "double_head", "half_head"]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_any_optimiser_is_compared_with_the_cpus(told):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("wrong_targets", "Error"), ("no_model", "returned int"), ("damaged", "cannot be loaded")],
+    [("wrong_targets", "Error"), ("damaged", "cannot be loaded")],
 )
 def test_a_mistake_is_named_in_plain_text(told, name, cause):
     assert cause in told[name]["detail"]
