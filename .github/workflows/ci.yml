@@ -2,7 +2,9 @@ name: CI
 
 on:
   push:
+    paths-ignore: [board/**]
   pull_request:
+    paths-ignore: [board/**]
 
 permissions:
   contents: read
@@ -51,11 +53,16 @@ jobs:
         continue-on-error: true # A paravirtual GPU may be missing, or compute wrongly.
         timeout-minutes: 20
         run: .venv/bin/python -m scripts.placement 2>&1 | tee "$EVIDENCE/placement.txt"
-      - name: Fine-tune a language model
+      # The paravirtual GPU has no bfloat16, and may use about 5 GB. The command ends with an error
+      # unless the case is trained on the GPU and passes the arithmetic check.
+      - name: Fine-tune a language model on MLX's GPU
         if: ${{ !cancelled() }}
-        continue-on-error: true # It may not fit.
         timeout-minutes: 20
-        run: make run-language 2>&1 | tee "$EVIDENCE/language.txt"
+        run: |
+          make mlx 2>&1 | tee "$EVIDENCE/mlx.txt"
+          .venv/bin/macbench-agent run --workload smollm2-135m-lora --backend mlx --device gpu \
+            --precision float32 --batch-size 1 --sequence-length 128 --repeat 1 \
+            2>&1 | tee "$EVIDENCE/language.txt"
       - name: Install the other back ends
         if: ${{ !cancelled() }}
         timeout-minutes: 10

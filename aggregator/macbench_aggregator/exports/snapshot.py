@@ -1,8 +1,8 @@
-"""A citable data set: standings, every result, the signed reports, checksums and one page."""
+"""A citable data set: standings, every result, the signed reports, checksums and a static site."""
 
-import functools
 import hashlib
 import json
+import tempfile
 from datetime import datetime
 from importlib.metadata import version
 from itertools import chain
@@ -11,13 +11,14 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from macbench_aggregator.exports import board, formats
-from macbench_aggregator.ingest.arrival import unpack
-from macbench_aggregator.ingest.upkeep import stored_reports
-from macbench_aggregator.ranking import medians
-from macbench_aggregator.ranking.derive import UNRANKED
+from macbench_aggregator.exports import formats, site
+from macbench_aggregator.exports.site.addresses import About
+from macbench_aggregator.exports.site.medians import FrozenMedians
+from macbench_aggregator.ingest.review import stored_reports
+from macbench_aggregator.ranking.series import UNRANKED
 from macbench_aggregator.store.backups import new_folder
 from macbench_aggregator.store.database import Store, now
+from macbench_aggregator.store.envelopes import unpack
 from macbench_aggregator.store.tables import to_table
 from macbench_aggregator.views import results
 from macbench_aggregator.views.filters import Filters
@@ -52,11 +53,11 @@ COPY (
 """
 
 
-def write(store: Store, folder: Path) -> int:
-    """Returns the number of reports."""
+def write(store: Store, folder: Path, about: About | None = None) -> int:
+    """Returns the number of reports. See `warnings` for what it had to leave out."""
     with new_folder(folder) as draft, store.reading() as db:
-        source = functools.cache(functools.partial(medians.compute, db))
-        table = to_table(Standing, standings(source, Filters(framework="all")))
+        medians = FrozenMedians(db)
+        table = to_table(Standing, standings(medians.of, Filters(framework="all")))
         for format in ("csv", "json", "parquet"):
             (draft / f"standings.{format}").write_bytes(formats.render(table, format))
         db.execute(_RESULTS, [list(_PARTITIONS), str(draft / "results")])
@@ -67,13 +68,41 @@ def write(store: Store, folder: Path) -> int:
             if stored.accepted:
                 (draft / "reports" / f"{stored.id}.json").write_bytes(unpack(stored.packed))
                 count += 1
-        manifest = {"macbench": version("macbench"), "made_at": f"{now():%FT%TZ}", "reports": count}
+        manifest: dict[str, object] = {
+            "macbench": version("macbench"),
+            "made_at": f"{now():%FT%TZ}",
+            "reports": count,
+        }
+        if problems := site.write(db, medians, draft, about or About(), count):
+            manifest["warnings"] = problems
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
-        (draft / "index.html").write_text(board.page(source, manifest), encoding="utf-8")
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         sums = (f"{_sha256(file)}  {file.relative_to(draft).as_posix()}\n" for file in files)
         (draft / CHECKSUMS).write_bytes("".join(sums).encode())
     return count
+
+
+def write_over(store: Store, folder: Path, about: About) -> int:
+    """As `write`, but an earlier snapshot is replaced once the new one is complete."""
+    if not is_untouched(folder):
+        return write(store, folder, about)
+    with tempfile.TemporaryDirectory(dir=folder.absolute().parent) as scratch:
+        count = write(store, Path(scratch, "new"), about)
+        folder.rename(Path(scratch, "old"))
+        Path(scratch, "new").rename(folder)
+    return count
+
+
+def is_untouched(folder: Path) -> bool:
+    """Whether it is a snapshot to which nobody has added a file, so that deleting it loses none."""
+    if not ((folder / MANIFEST).is_file() and (folder / CHECKSUMS).is_file()):
+        return False
+    files = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+    return set(files) <= {CHECKSUMS, *_checksums(folder)}
+
+
+def warnings(folder: Path) -> list[str]:
+    return list(json.loads((folder / MANIFEST).read_bytes()).get("warnings", []))
 
 
 def read(folder: Path) -> list[tuple[Path, dict[str, str]]]:
@@ -91,8 +120,7 @@ def read(folder: Path) -> list[tuple[Path, dict[str, str]]]:
 
 def verified_reports(folder: Path) -> list[Path]:
     """A snapshot's reports, once all that an import reads is found to be as its checksums say."""
-    lines = (folder / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
-    listed = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
+    listed = _checksums(folder)
     reports = list(folder.glob("reports/*.json"))
     files = [*reports, *folder.glob(ORIGINS)]
     found = {file.relative_to(folder).as_posix(): _sha256(file) for file in files}
@@ -119,6 +147,11 @@ def _guess_origins(folder: Path, reports: dict[str, Path]) -> list[dict[str, Any
             key = founders.setdefault(report.group.name, report.group.public_key)
         origins.append({"id": report_id, "received_at": arrived.get(report_id), "group_key": key})
     return origins
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    lines = (folder / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
+    return {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
 
 
 def _sha256(path: Path) -> str:

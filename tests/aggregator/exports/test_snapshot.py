@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from pydantic import TypeAdapter
 
-from macbench_aggregator.exports import snapshot
-from macbench_aggregator.ingest.admission import Origin, Sender
+from macbench_aggregator.exports import charts, snapshot
+from macbench_aggregator.ingest.admission import Contributor, Origin
 from macbench_aggregator.service import Options
 from macbench_shared.errors import UserError
 from tests.aggregator.ingest.test_holds import listed
@@ -23,7 +23,7 @@ def rebuilt(folder, home, monkeypatch):
     with contextlib.closing(Inside(Options())) as service:
         for file, parameters in reversed(snapshot.read(folder)):
             origin = TypeAdapter(Origin).validate_json(parameters["origin"])
-            service.send(file.read_bytes(), sender=Sender(unlimited=True, origin=origin))
+            service.send(file.read_bytes(), contributor=Contributor(unlimited=True, origin=origin))
         yield service
 
 
@@ -43,7 +43,9 @@ def test_a_rebuilt_server_keeps_founders_votes_held_results_and_arrivals(
 ):
     for name in ("member", "outsider"):
         service.send(envelope(name, group=("lab", f"the {name}'s secret"), label=name))
-    service.send(*(envelope(n, [result(1900)]) for n in range(3)), sender=Sender("one address"))
+    service.send(
+        *(envelope(n, [result(1900)]) for n in range(3)), contributor=Contributor("one address")
+    )
     assert service.send(envelope("odd", [result(), result(1e7, "vgg16")])).held_results
     folder = tmp_path / "snapshot"
     snapshot.write(service.store, folder)
@@ -59,3 +61,13 @@ def test_a_rebuilt_server_keeps_founders_votes_held_results_and_arrivals(
     (folder / snapshot.CHECKSUMS).write_text("".join(s for s in sums if snapshot.ORIGINS not in s))
     with rebuilt(folder, tmp_path / "older", monkeypatch) as copy:
         assert members(copy) == ["member"]
+
+
+@pytest.mark.command
+def test_a_chart_renderer_that_cannot_start_costs_only_the_charts(app, tmp_path, monkeypatch):
+    monkeypatch.setattr(charts, "_RENDER", "raise MemoryError")
+    app.upload(envelope())
+    ended = app.operate("snapshot", tmp_path / "snapshot")
+    assert "The charts could not be drawn (MemoryError)" in ended.stderr
+    assert len(snapshot.read(tmp_path / "snapshot")) == 1
+    assert "Apple M3 Max" in (tmp_path / "snapshot/index.html").read_text()
