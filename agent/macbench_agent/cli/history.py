@@ -4,6 +4,7 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from macbench_agent.reports import script_names
 from macbench_shared.analysis.score import scores
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.contract.envelope import Signed
@@ -34,7 +35,7 @@ def as_table(rows: list[dict[str, Any]]) -> RenderableType:
         [
             each["id"][:12],
             each["started_at"][:16].replace("T", " "),
-            _workloads(each["workloads"], each["kind"]),
+            _workloads([script_names.readable(name) for name in each["workloads"]], each["kind"]),
             each["software"],
             f"{each['ok']} of {each['cases']}",
             rounded(each["score"]) if each["score"] else "",

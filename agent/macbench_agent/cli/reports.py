@@ -153,7 +153,7 @@ def compare(
 ) -> None:
     """Say whether each case got slower from A to B, or set two machines side by side.
 
-    By default, A and B are the last two reports.
+    By default, B is the last report, and A the one before it, or a watched script's previous run.
     """
     from macbench_agent.cli import comparing
     from macbench_agent.reports import archive, comparison
@@ -161,7 +161,10 @@ def compare(
     named = [archive.find(name) for name in (before, after) if name]
     if len(named) < 2:
         others = (signed for signed in _own_reports(context) if signed not in named)
-        named += list(islice(others, 2 - len(named)))[::-1]
+        last = next(others, None)
+        if last and not named:
+            named += filter(None, [comparison.baseline(last, others)])
+        named += filter(None, [last])
     if len(named) < 2:
         raise UserError(
             "This machine has fewer than two reports. Measure again, or name two files."
