@@ -1,9 +1,14 @@
 import re
 from pathlib import Path
 
+from typer.main import get_command
+
+from macbench_agent.cli import app as agent
+from macbench_aggregator.cli import app as server
 from scripts.command_reference import reference
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
 
 
 def test_the_command_reference_is_current():
@@ -11,11 +16,47 @@ def test_the_command_reference_is_current():
 
 
 def test_every_link_in_the_docs_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [
         page.parent / target
-        for page in pages
+        for page in PAGES
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     ]
     assert [link for link in links if not link.exists()] == []
-    assert set(pages[1:]) <= set(links)
+    assert set(PAGES[1:]) <= set(links)
+
+
+def test_every_command_in_the_docs_exists_with_its_flags():
+    programs = {app.info.name: get_command(app) for app in (agent, server)}
+    text = "\n".join(page.read_text() for page in PAGES if page.name != "commands.md")
+    # A command ends with its line or its code span, or where a shell would start another.
+    shown = re.findall(
+        r"(macbench-agent|macbench-server) ([a-z-]+)([^`|#\n]*)", text.replace("\\\n", "")
+    )
+    assert len(shown) > 50
+    unknown = []
+    for program, name, arguments in shown:
+        command = (
+            programs[program] if name.startswith("-") else programs[program].commands.get(name)
+        )
+        known = {"--help"} | {
+            flag
+            for each in getattr(command, "params", ())
+            for flag in (*each.opts, *each.secondary_opts)
+        }
+        flags = re.findall(r"(?<!\S)--[a-z][a-z-]*", f"{name} {arguments}".split(" -- ")[0])
+        if command is None or not known.issuperset(flags):
+            unknown.append(f"{program} {name}{arguments}")
+    assert unknown == []
+
+
+def test_every_link_to_a_heading_finds_it():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    assert [
+        f"{page.name}: {target}#{anchor}"
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text())
+        if anchor not in anchors(page.parent / target if target else page)
+    ] == []

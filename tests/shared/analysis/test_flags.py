@@ -61,7 +61,7 @@ def test_a_slowdown_without_a_thermal_reading_is_not_blamed_on_heat():
     [
         ({"backend": "torch"}, {"onednn": True}, True),
         ({"backend": "jax"}, {"xla": True}, True),
-        ({}, {"onednn": True}, False),
+        ({}, {"xla": True}, False),
         ({"precision": "mixed_float16"}, {"precision": "mixed_float16"}, True),
         ({"precision": "mixed_float16"}, {}, False),
     ],

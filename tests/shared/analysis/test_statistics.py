@@ -92,9 +92,10 @@ def test_a_significant_change_under_five_percent_is_not_called_slower():
     assert {found.verdict for found in simulate(0.97, 20, 0.005, 20)} == {"unchanged"}
 
 
-def test_one_trial_a_side_is_never_evidence():
-    found = judge([100], [50])
+def test_one_trial_a_side_decides_only_what_no_noise_explains():
+    found = judge([100], [80])
     assert (found.verdict, found.low, found.repeats_needed) == ("inconclusive", None, 3)
+    assert judge([1 / 2.1], [1 / 6.3]).verdict == "slower"
 
 
 def test_the_advised_repeats_usually_settle_the_case():

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from macbench_shared.catalogue import snippets
 from macbench_shared.catalogue.case import Custom
 from macbench_shared.catalogue.settings import Settings
 from macbench_shared.catalogue.workloads import CLASSIC
@@ -169,6 +170,25 @@ def multiply_accumulates(model):
         if isinstance(layer, layers.MultiHeadAttention):
             total += 2 * places**2 * layer.num_heads * layer.key_dim
     return total
+
+
+def pasted(lines):
+    """The settings that a plain script has after the tuned profile's lines are pasted into it."""
+    start, _, later = lines.partition(snippets.AFTER_THE_MODEL)
+    script = {}
+    exec(start, script)
+    import keras
+    import tensorflow as tf
+
+    from macbench_workloads.keras.backends.tensorflow import Step
+    from macbench_workloads.keras.subject import KerasSubject
+
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)])
+    exec(later, script | {"model": model, "optimizer": keras.optimizers.Adam(), "loss": "mse"})
+    return KerasSubject(_job("vgg16", 1), Step, model, None).settings() | {
+        "steps_per_call": model.steps_per_execution,
+        "intra_op_threads": tf.config.threading.get_intra_op_parallelism_threads(),
+    }
 
 
 def resizing_errors():
