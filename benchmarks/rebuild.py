@@ -1,4 +1,4 @@
-"""A real rebuild at a server's start: how long it takes, and how quickly /healthz answers meanwhile.
+"""A rebuild at a server's start: how long it takes, and how quickly /healthz answers meanwhile.
 
 Argument: the number of synthetic reports.
 """

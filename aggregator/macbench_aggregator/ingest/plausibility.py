@@ -91,7 +91,9 @@ def _contradicted_hardware(report: Report) -> str | None:
             return "An Apple chip cannot drive an NVIDIA card."
         if gpu.vendor != "apple" and not gpu.name.startswith("Apple M"):
             continue
-        if report.system.os != "macos" or (gpu.name != chip and not machine.rosetta):
+        # Rosetta hides the chip's name, and a virtual Mac hides the GPU's.
+        may_differ = machine.rosetta or (machine.virtual and gpu.target.is_paravirtual)
+        if report.system.os != "macos" or (gpu.name != chip and not may_differ):
             return "Its Apple GPU does not belong to its chip and system."
         _, sold = APPLE_CHIPS.get(gpu.name.removeprefix("Apple "), (None, ()))
         # The table may lack a cut-down part, so only what is far below it is refused.

@@ -18,7 +18,7 @@ from macbench_aggregator.store import envelopes, ledger
 from macbench_aggregator.store.database import Cursor, insert, one, rows_of
 
 # So many envelopes are in memory at once.
-BATCH_SIZE = 500
+BATCH_SIZE = 250
 # So many series or timings are reviewed in one query, each of which reads through all results.
 REVIEWED_AT_ONCE = 5000
 

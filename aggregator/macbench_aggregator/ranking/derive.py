@@ -95,8 +95,8 @@ def derive(report: Report, held: Mapping[int, str] | None = None) -> Derived:
     devices = {case.gpu_index: report.gpu_of(case) for case in cases}
     hardware = {index: hardware_of(report.machine, gpu) for index, gpu in devices.items()}
     pairs = [
-        _of_result(report, place, hardware[case.gpu_index], (held or {}).get(place))
-        for place, case in enumerate(cases)
+        _of_result(report, index, hardware[case.gpu_index], (held or {}).get(index))
+        for index, case in enumerate(cases)
     ]
     counted = [row.speed if row.status == "ok" and not row.held else None for _, row in pairs]
     for (_, row), speedup in zip(pairs, summary.gpu_speedups(report, counted), strict=True):
@@ -110,9 +110,9 @@ def derive(report: Report, held: Mapping[int, str] | None = None) -> Derived:
 
 
 def _of_result(
-    report: Report, place: int, hardware: Hardware, held: str | None
+    report: Report, index: int, hardware: Hardware, held: str | None
 ) -> tuple[Series, ResultRow]:
-    result = report.results[place]
+    result = report.results[index]
     case, settings, ok = result.case, result.settings, result.status == "ok"
     gpu = report.gpu_of(case)
     series = of_result(ComparisonKey.of(report, result), hardware, gpu.target if gpu else Target())
@@ -134,7 +134,7 @@ def _of_result(
         timings=hash(result.trials[0].samples) if ok else None,
         peak_memory_bytes=summary.peak_memory_bytes(result),
         gpu_index=case.gpu_index,
-        place=place,
+        place=index,
         held=held,
         trials=summary.trial_speeds(result) if ok and report.group else None,
         detail=result.detail if report.group else None,
@@ -146,7 +146,7 @@ def _of_score(
     report: Report, score: Score, hardware: Hardware, rows: list[ResultRow]
 ) -> tuple[Series, ResultRow]:
     """It shares the fate of a part that failed, does not count or is held."""
-    parts = [rows[place] for place in score.places]
+    parts = [rows[index] for index in score.places]
     key = ComparisonKey.of(report, report.results[score.places[0]])
     series = of_score(key, hardware)
     watts = [row.watts for row in parts if row.watts]

@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from macbench_aggregator.ranking.medians import Failure, Figures
 from macbench_aggregator.ranking.parameters import COLUMNS, ParameterColumns
 from macbench_aggregator.ranking.series import SCORE, Series
 from macbench_aggregator.views import wording
-from macbench_aggregator.views.filters import Filters, ranks_best_batch
+from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.selection import MIN_MACHINES as MIN_MACHINES
 from macbench_aggregator.views.selection import Source as Source
 from macbench_aggregator.views.selection import best_batches, work_of
@@ -16,7 +16,6 @@ from macbench_aggregator.views.selection import chosen as chosen
 from macbench_shared.catalogue.case import PARAMETERS, Parameters
 from macbench_shared.catalogue.failures import MEMORY_FAILURES
 from macbench_shared.catalogue.hardware import family_of
-from macbench_shared.catalogue.target import Target
 from macbench_shared.catalogue.workloads import WORKLOADS
 
 # A note names this many kinds of failure, the commonest first, however many were reported.
@@ -64,6 +63,8 @@ class Standing(wording.Named, ParameterColumns):
     unranked: str | None = None
     # The format of the frozen weights, for QLoRA.
     quantisation: str | None = None
+    # What a reader would not assume about it, such as `batch 8, float16, NF4`.
+    setup: str = ""
 
     # `precision` is what ran, and says more than the precision that was asked for.
     CONTEXT = (
@@ -87,16 +88,6 @@ class Standing(wording.Named, ParameterColumns):
         provisional = "provisional" if self.provisional and self.speed else None
         doubt = provisional if self.established else NEW
         return "; ".join(filter(None, [self.unranked or doubt, self.note]))
-
-    @property
-    def setup(self) -> str:
-        """What a reader would not assume about this row, such as `batch 8, float16, NF4`."""
-        if not (workload := WORKLOADS.get(self.workload)):
-            return ""
-        assumed = workload.usual(Target(vendor="nvidia" if self.device == "gpu" else None))
-        if ranks_best_batch(self.workload):
-            assumed = replace(assumed, batch_size=None)
-        return ", ".join(filter(None, [self.parameters.label(assumed).strip(), self.quantisation]))
 
     @property
     def label(self) -> str:
@@ -230,5 +221,6 @@ def _standing(figures: Figures, rank: int, board: str, unranked: str | None) -> 
         board=board,
         unranked=unranked,
         quantisation=_quantisation(series),
+        setup=wording.setup(series),
         **Standing.columns_of(series.parameters),
     )

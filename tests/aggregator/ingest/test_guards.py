@@ -50,6 +50,13 @@ def test_an_implausible_report_is_kept_but_held_until_approved(service, report, 
     assert len(board(service)) == 1
 
 
+def test_only_a_virtual_mac_may_have_the_paravirtual_gpu(service):
+    machine = mac("Apple M1 (Virtual)")
+    machine["gpus"][0] |= {"name": "Apple Paravirtual device", "cores": None}
+    assert service.send(envelope("virtual", machine=machine | {"virtual": True})).held is None
+    assert "does not belong" in service.send(envelope("real", machine=machine)).held
+
+
 def test_winograd_leaves_room_above_the_nominal_peak(service):
     assert service.send(envelope(results=suite(3 * 82_000), machine=workstation())).held is None
 
