@@ -41,14 +41,14 @@ def audit(home: Path, acknowledged: list[str], what: str) -> None:
 
 async def until_killed(server: Server, tally: load.Tally, delay: float) -> None:
     before = len(tally.acknowledged)
-    senders = asyncio.gather(
+    uploads = asyncio.gather(
         *(load.upload(server.url, time.monotonic() + 60, tally) for _ in range(16))
     )
-    while len(tally.acknowledged) == before and not senders.done():
+    while len(tally.acknowledged) == before and not uploads.done():
         await asyncio.sleep(0.01)
     await asyncio.sleep(delay)
     server.process.kill()
-    await senders
+    await uploads
 
 
 async def until_refused(server: Server, tally: load.Tally) -> None:

@@ -68,9 +68,9 @@ def server(tmp_path):
 class Inside(Service):
     """The aggregator without HTTP, over a real database file."""
 
-    def send(self, *envelopes, contributor=None, sender=None):
+    def send(self, *envelopes, contributor=None):
         """Returns what became of the last."""
-        contributor = contributor or sender or Contributor(unlimited=True)
+        contributor = contributor or Contributor(unlimited=True)
         futures = [self.writer.submit(prepare(envelope, contributor)) for envelope in envelopes]
         return [future.result() for future in futures][-1]
 

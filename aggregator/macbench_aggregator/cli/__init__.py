@@ -2,7 +2,15 @@
 
 import sys
 
-from macbench_aggregator.cli import data, estimate, fleet, moderation, operations, standings
+from macbench_aggregator.cli import (
+    community,
+    data,
+    estimate,
+    fleet,
+    moderation,
+    operations,
+    standings,
+)
 from macbench_shared import terminal
 
 app = terminal.application("macbench-server", "Keep signed reports, and serve their leaderboard.")
@@ -16,6 +24,8 @@ for command in (
     data.import_published,
     data.import_prices,
     data.snapshot,
+    community.site,
+    community.accept,
     operations.backup,
     operations.restore,
     operations.rebuild,

@@ -104,8 +104,12 @@ def import_prices(file: Table) -> None:
 
 def snapshot(folder: Folder) -> None:
     """Write a citable data set, from which `import` rebuilds the same standings."""
+    from macbench_aggregator.exports.snapshot import warnings
+
     with connect() as remote:
         count = remote.write_folder("operator/snapshot", folder)
+    for warning in warnings(folder):
+        terminal.err.print(f"Warning: {warning}")
     terminal.show(f"Wrote {count} reports and their standings to {folder}.")
 
 

@@ -78,8 +78,10 @@ def _read_board(server: str, filters: dict[str, str]) -> list[dict[str, Any]]:
     from macbench_shared.urls import check_url
 
     board = Board(check_url(server))
-    if board.manifest and filters.keys() - {"workload"}:
-        raise UserError(f"{board.name} is a static board, which has no filter but --workload.")
+    if board.manifest:
+        from macbench_aggregator.exports.site.data import read_standings
+
+        return read_standings(board, filters)
     return board.rows("leaderboard", **filters)
 
 

@@ -69,9 +69,6 @@ class Contributor:
     origin: Origin | None = None
 
 
-Sender = Contributor
-
-
 class Admission:
     def __init__(self, tokens: Sequence[str], private: bool, rate_limit: bool) -> None:
         self._tokens, self._private, self._rate_limit = tokens, private, rate_limit

@@ -6,7 +6,6 @@ from macbench_aggregator.ingest import plausibility
 from macbench_aggregator.ingest.admission import Contributor
 from macbench_aggregator.ranking.derive import Derived, derive
 from macbench_aggregator.store.envelopes import pack
-from macbench_aggregator.store.envelopes import unpack as unpack
 from macbench_shared.contract.envelope import Signed, open_report
 
 HELD_AT_ORIGIN = "The server that this report came from held this result."

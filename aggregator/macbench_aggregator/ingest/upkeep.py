@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from macbench_aggregator.ingest import derivation, moderation, review
-from macbench_aggregator.ingest.review import stored_reports as stored_reports
 from macbench_aggregator.ranking.derive import TABLES
 from macbench_aggregator.store import backups, ledger, price_names
 from macbench_aggregator.store.database import Cursor, Store, now, one, rows_of

@@ -7,10 +7,7 @@ from datetime import UTC, datetime
 from statistics import fmean, geometric_mean
 from typing import get_args
 
-from macbench_aggregator.ranking.series import SCORE as SCORE
-from macbench_aggregator.ranking.series import UNRANKED as UNRANKED
-from macbench_aggregator.ranking.series import Series as Series
-from macbench_aggregator.ranking.series import digest, of_result, of_score
+from macbench_aggregator.ranking.series import SCORE, Series, digest, of_result, of_score
 from macbench_shared.analysis import summary
 from macbench_shared.analysis.comparable import ComparisonKey
 from macbench_shared.analysis.flags import exclusion, result_flags

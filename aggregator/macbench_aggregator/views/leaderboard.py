@@ -9,10 +9,7 @@ from macbench_aggregator.ranking.parameters import COLUMNS, ParameterColumns
 from macbench_aggregator.ranking.series import SCORE, Series
 from macbench_aggregator.views import wording
 from macbench_aggregator.views.filters import Filters
-from macbench_aggregator.views.selection import MIN_MACHINES as MIN_MACHINES
-from macbench_aggregator.views.selection import Source as Source
-from macbench_aggregator.views.selection import best_batches, work_of
-from macbench_aggregator.views.selection import chosen as chosen
+from macbench_aggregator.views.selection import MIN_MACHINES, Source, best_batches, chosen, work_of
 from macbench_shared.catalogue.case import PARAMETERS, Parameters
 from macbench_shared.catalogue.failures import MEMORY_FAILURES
 from macbench_shared.catalogue.hardware import family_of
