@@ -110,8 +110,10 @@ def choose_devices(
         why = "No usable GPU was found"
         remedy = gpus.driver_fault(platform) or gpus.unsupported(platform)
         if order:
-            why, remedy = f"{backend} cannot use this GPU", obstacles.get(order[0])
-            why += "" if remedy else " (--backend torch can)"
+            remedy = obstacles.get(order[0])
+            why = "The GPU cannot be used"
+            if not remedy:
+                why = f"{spec.title} cannot use this GPU (--backend torch can)"
         if text:
             raise UserError(
                 f"{why}. {remedy or 'Use --device cpu, or run `macbench-agent doctor`.'}"

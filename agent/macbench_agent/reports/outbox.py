@@ -143,7 +143,8 @@ def send_now(signed: Signed, client: Client, notice: Notice) -> Delivery:
     except Refused as error:
         notice(f"Error: {error} The report is kept as {archive.keep(signed)}.")
         return Delivery(signed.id, "refused")
-    notice(f"{'Uploaded' if receipt.new else 'Already there'}: {receipt.url}")
+    short_url = receipt.url.replace(f"?id={signed.id}", f"?id={signed.id[:12]}")
+    notice(f"{'Uploaded' if receipt.new else 'Already there'}: {short_url}")
     if receipt.notice:
         notice(f"Warning: {receipt.notice}")
     if receipt.held:

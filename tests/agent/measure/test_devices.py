@@ -65,7 +65,7 @@ def test_a_card_without_kernels_is_tried_only_when_asked_for():
 
 
 def test_a_device_that_a_back_end_cannot_use_is_one_line():
-    with pytest.raises(UserError, match=r"jax cannot use this GPU.*--backend torch"):
+    with pytest.raises(UserError, match=r"JAX cannot use this GPU.*--backend torch"):
         chosen(mac(), "gpu", "jax")
     with pytest.raises(UserError, match="wsl --install"):
         chosen(pc(CARD, os="windows"), "gpu")

@@ -42,7 +42,8 @@ def test_a_real_measurement_reaches_the_api_an_export_and_the_page(server, page)
     assert "too few machines" in ended.stderr
     browsing.visit(page, link)
     expect(page.get_by_text("Verified just now")).to_be_visible()
-    assert open_report(server.http.get(f"/api/v1/reports/{link[-64:]}").content).id == link[-64:]
+    stored = open_report(server.http.get(f"/api/v1/reports/{link[-12:]}").content)
+    assert link.endswith(f"?id={stored.id[:12]}")
 
 
 @pytest.mark.server
