@@ -18,7 +18,7 @@ from macbench_shared.contract.report import Report
 # Answers about single reports pass through the cache too, and must not fill the memory.
 MAX_CACHED = 2000
 _MACHINES = """
-SELECT series, sender, machine, median(speed) FROM results
+SELECT series, voter_id, machine, median(speed) FROM results
 WHERE visible AND status = 'ok' GROUP BY ALL
 """
 
