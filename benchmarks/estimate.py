@@ -2,8 +2,9 @@
 
     trainer [lora|qlora]              against TRL's SFTTrainer, on a chat file of uneven lengths
     slices [dense|experts|hybrid]     slices against the whole model
+    formula [longer|larger]           a board's hours and the memory formula, against a probe
 
-The two sides take turns, so that a machine's drift falls on both. `trainer` downloads SmolLM2.
+The two sides of each comparison run one after the other. `trainer` downloads SmolLM2.
 """
 
 import json
@@ -11,21 +12,25 @@ import random
 import subprocess
 import sys
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
 from macbench_agent.estimating import asking
-from macbench_agent.estimating.batches import Batches
+from macbench_agent.estimating.probes import Probing
 from macbench_agent.machine import platforms
 from macbench_agent.measure.listener import Listener
-from macbench_shared.analysis.estimate import Question
+from macbench_shared.analysis.estimate import Estimate, Measurement, Question
+from macbench_shared.analysis.estimate.hours import duration
+from macbench_shared.catalogue.case import Parameters
+from macbench_shared.catalogue.target import Target
+from macbench_shared.catalogue.workloads import WORKLOADS
+from macbench_shared.contract.machine import GIB
 from macbench_shared.catalogue.language import CONFIGS
 
 ROOT = Path(__file__).parents[1]
 TORCH = ROOT / ".tools/envs/torch/bin/python"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-EXAMPLES, ROUNDS = 40, 2
+EXAMPLES = 40
 # What a user would write around the settings that the estimate prints.
 SCRIPT = """
 import json, resource, sys
@@ -51,6 +56,9 @@ SLICED = {
     | {"model_type": "qwen3_5_text", "head_dim": 64}
     | {"linear_num_key_heads": 4, "linear_num_value_heads": 4},
 }
+_SMOLLM2_360M = CONFIGS["smollm2-135m"] | {"hidden_size": 960, "intermediate_size": 2560}
+_SMOLLM2_360M |= {"num_hidden_layers": 32, "num_attention_heads": 15, "num_key_value_heads": 5}
+UNSEEN = {"longer": (CONFIGS["smollm2-135m"], 1024), "larger": (_SMOLLM2_360M, 384)}
 
 
 def write_chats(file: Path, count: int) -> None:
@@ -68,48 +76,65 @@ def write_chats(file: Path, count: int) -> None:
             print(json.dumps({"messages": messages}), file=lines)
 
 
-def compare(name: str, unit: str, pairs: list[tuple[float, float]], aim: float) -> None:
-    error = median(ours / theirs for ours, theirs in pairs) - 1
-    each = "; ".join(f"{ours:.2f} against {theirs:.2f} {unit}" for ours, theirs in pairs)
-    target(f"{name}: {error:+.0%} ({each}; the aim is {aim:.0%})", abs(error) <= aim)
+def compare(name: str, unit: str, ours: float, theirs: float, aim: float) -> None:
+    error = ours / theirs - 1
+    text = f"{name}: {ours:.2f} for {theirs:.2f} {unit}, {error:+.0%} (the aim is {aim:.0%})"
+    target(text, abs(error) <= aim)
 
 
 def trainer(training: str) -> None:
-    times, peaks = [], []
     with TemporaryDirectory() as home:
         write_chats(data := Path(home, "train.jsonl"), EXAMPLES)
         flags = ["--model", f"hf:{MODEL}", "--training", training, "--rank", "16"]
         flags += ["--batch-size", "2", "--data", str(data), "--backend", "torch", "--device", "cpu"]
-        for _ in range(ROUNDS):
-            [row] = agent(home, "estimate", *flags)
-            script = SCRIPT.format(settings=row["settings"], model=MODEL)
-            printed = subprocess.check_output([TORCH, "-c", script, data, home], text=True)
-            seconds, peak, tokens = json.loads(printed.splitlines()[-1])
-            assert row["tokens"] == tokens, (row["tokens"], tokens)
-            times.append((row["estimated_hours"] * 3600, seconds))
-            peaks.append((row["needed_gb"], peak / 2**30))
-    compare(f"{training} by {row['method']}, time", "s", times, 0.1)
-    compare(f"{training} by {row['method']}, memory", "GB", peaks, 0.1)
+        [row] = agent(home, "estimate", *flags)
+        script = SCRIPT.format(settings=row["settings"], model=MODEL)
+        printed = subprocess.check_output([TORCH, "-c", script, data, home], text=True)
+    seconds, peak, tokens = json.loads(printed.splitlines()[-1])
+    assert row["tokens"] == tokens, (row["tokens"], tokens)
+    compare(f"{training}, time", "s", row["estimated_hours"] * 3600, seconds, 0.1)
+    compare(f"{training}, memory", "GB", row["needed_gb"], peak / GIB, 0.1)
+
+
+def probed(config: dict, shapes: list[list[int]], sliced: bool = False) -> Probing:
+    plan = Question(checkpointing="off").plan(config)
+    request = asking.EstimateRequest(backend="torch", device="cpu")
+    with asking.prober_for(request, plan, platforms.current(), Listener()) as prober:
+        return prober.probe(plan.on(prober.target), shapes, sliced)
 
 
 def slices(kind: str) -> None:
-    question = Question(sequence_length=256, checkpointing="off")
-    plan, times, peaks = question.plan(SLICED[kind]), [], []
-    request = asking.EstimateRequest(backend="torch", device="cpu")
-    with asking.prober_for(request, plan, platforms.current(), Listener()) as prober:
-        parameters = plan.on(prober.target)
-        shapes = Batches.of_tokens(1, parameters).shapes()
-        for _ in range(ROUNDS):
-            cut, whole = (prober.probe(parameters, shapes, sliced) for sliced in (True, False))
-            times.append((cut.costs.seconds(1, 256), whole.costs.seconds(1, 256)))
-            peaks.append((cut.costs.peak_bytes(1, 256) / 2**30, whole.process_bytes / 2**30))
-    compare(f"{kind}, time of a step", "s", times, 0.15)
-    compare(f"{kind}, memory", "GB", peaks, 0.15)
+    cut, whole = (probed(SLICED[kind], [[1, 64], [1, 256]], sliced) for sliced in (True, False))
+    compare(f"{kind}, time", "s", cut.costs.seconds(1, 256), whole.costs.seconds(1, 256), 0.15)
+    peak = cut.costs.peak_bytes(1, 256) / GIB
+    compare(f"{kind}, memory", "GB", peak, whole.process_bytes / GIB, 0.15)
+
+
+def formula(name: str) -> None:
+    """A board is given two shapes of SmolLM2 135M, and asked about a shape that it lacks."""
+    workload, (config, length) = WORKLOADS["smollm2-135m-lora"], UNSEEN[name]
+    known = [[1, 128], [2, 128]]
+    # On the same model, the three shapes take turns in one process.
+    is_same = config == workload.config
+    given = probed(workload.config, [*known, [1, length]] if is_same else known)
+    real = given if is_same else probed(config, [[1, length]])
+    board = []
+    for batch, tokens in known:
+        shape = workload.complete(Parameters(batch_size=batch, sequence_length=tokens), Target())
+        speed = batch * tokens / given.costs.seconds(batch, tokens)
+        facts = {"workload": workload.id, "hardware": "CPU", "device": "cpu", "backend": "torch"}
+        board.append(Measurement(**facts, **Estimate.columns_of(shape), tokens_per_second=speed))
+    plan = Question(sequence_length=length).plan(config)
+    wanted = plan.finetune(plan.on(Target()), chunked_loss=True)
+    seconds = duration(wanted, length, board).hours * 3600
+    compare(f"{name}, time", "s", seconds, real.costs.seconds(1, length), 0.25)
+    needed = wanted.needed_bytes("torch", Target()) / GIB
+    compare(f"{name}, memory", "GB", needed, real.process_bytes / GIB, 0.25)
 
 
 if __name__ == "__main__":
-    parts = {"trainer": (trainer, ["lora", "qlora"]), "slices": (slices, list(SLICED))}
-    for part in sys.argv[1:2] or parts:
-        run, cases = parts[part]
-        for case in sys.argv[2:] or cases:
-            run(case)
+    parts = {trainer: ["lora", "qlora"], slices: SLICED, formula: UNSEEN}
+    for part, cases in parts.items():
+        if sys.argv[1:2] in ([], [part.__name__]):
+            for case in sys.argv[2:] or cases:
+                part(case)

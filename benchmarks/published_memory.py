@@ -1,7 +1,8 @@
 """The memory formula against fine-tunes that others published, where it can express the recipe.
 
-Each peak is its source's own figure, in its own sense. Those of MLX and torchtune count tensors alone,
-where the formula adds the framework and the allocator's waste. A setting that a source leaves out is its default.
+Each peak is its source's own figure. Those of MLX and torchtune count tensors alone, where the
+formula adds the framework and the allocator's waste. A setting that a source leaves out is taken
+to be its library's default.
 """
 
 from statistics import median
@@ -29,7 +30,7 @@ ROWS = [
     ("ARahim3/mlx-tune", "qwen3-0.6b", "lora", 16, "all", False, 1, 4096, 18 * GB),
     ("torchtune", "llama-3.1-8b", "lora", 8, TORCHTUNE, True, 2, 2048, 16.2 * GIB),
     ("torchtune", "llama-3.1-8b", "qlora", 8, TORCHTUNE, True, 2, 2048, 7.4 * GIB),
-    ("huggingface/peft", "llama-3.2-3b", "lora", 32, "q_proj,v_proj", False, 4, 768, 22_292_725_760),
+    ("huggingface/peft", "llama-3.2-3b", "lora", 32, "q_proj,v_proj", False, 4, 768, 22.29 * GB),
     ("LLaMA-Factory", "llama-2-7b", "qlora", 8, "all", True, 1, 1024, 6 * GIB),
     ("LLaMA-Factory", "llama-2-7b", "lora", 8, "all", True, 4, 1024, 17 * GIB),
     ("QwenLM/Qwen", "qwen-7b", "lora", 64, "all", True, 1, 2048, 23.8 * GIB),

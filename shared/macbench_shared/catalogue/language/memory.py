@@ -11,7 +11,7 @@ from macbench_shared.catalogue.target import Target
 _TRAINED_BYTES = 16
 # A process that has imported PyTorch and transformers. A GPU's CUDA context is given the same.
 FRAMEWORK_BYTES = 480 * 10**6
-# The C library cannot reuse all that a step frees: benchmarks/language.py measures this.
+# The C library cannot reuse all that a step frees: benchmarks/estimate.py measures this.
 CPU_ALLOCATOR_FACTOR = 1.5
 # Nor can CUDA's caching allocator. This fits the totals in benchmarks/published_memory.py.
 CUDA_ALLOCATOR_FACTOR = 1.08
