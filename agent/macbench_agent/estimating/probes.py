@@ -93,10 +93,8 @@ class Prober:
         return self.plan.finetune(longest, True).needed_bytes(self.case.backend, self.target)
 
     def forecast(self, parameters: Parameters, batches: Batches) -> Forecast:
-        key, formula = (
-            (parameters.training, parameters.checkpointing),
-            self.by_formula(parameters, batches),
-        )
+        key = parameters.training, parameters.checkpointing
+        formula = self.by_formula(parameters, batches)
         is_first = key not in self._probed
         if is_first:
             self._probed[key] = self._measure(parameters, batches)
@@ -162,11 +160,7 @@ class Prober:
             survey,
             [event for event in outcome.said if isinstance(event, events.Probed)],
             lambda size, length: self._work(parameters, size, length),
-            weight_size=16
-            if parameters.training == "full"
-            else 4
-            if parameters.precision == "float32"
-            else 2,
+            weight_size=_table_entry_bytes(parameters),
         )
         is_process = self.case.device == "cpu" and not costs.is_sliced
         process_bytes = outcome.trial().peak_memory_bytes if is_process else None
@@ -193,3 +187,10 @@ class Prober:
             f"It could not be measured. {outcome.detail} {explanation} "
             f"The framework's own messages are in {self.setup.worker.log_file}"
         )
+
+
+def _table_entry_bytes(parameters: Parameters) -> int:
+    """What a parameter takes in a table that grows with the depth, which slices do not show."""
+    if parameters.training == "full":
+        return 16
+    return 4 if parameters.precision == "float32" else 2

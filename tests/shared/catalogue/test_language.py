@@ -38,8 +38,10 @@ def finetune(model, batch=1, length=1024, precision="bfloat16", **recipe):
         f"\ufeff{TEXT}\n\n",
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
         TEXT.encode("utf-16"),
+        f"```json\n{TEXT}\n```\n",
+        json.dumps(QWEN | {"hidden_size": 2560.0, "num_hidden_layers": "36"}),
     ],
-    ids=["plain", "pasted with a mark", "from Notepad", "from PowerShell"],
+    ids=["plain", "pasted with a mark", "from Notepad", "from PowerShell", "fenced", "retyped"],
 )
 def test_a_config_is_read_however_it_was_saved(saved):
     assert Decoder.from_config(read_config(saved)).parameters == 4_022_468_096

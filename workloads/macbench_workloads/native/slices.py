@@ -44,7 +44,11 @@ def depths(config: dict[str, Any]) -> Depths:
         text = PreTrainedConfig(**config.get("text_config", config))
     whole = next(filter(None, (getattr(text, key, None) for key in _DEPTH_KEYS)), 1)
     values = text.to_dict()
-    lists = [value for value in values.values() if isinstance(value, list) and len(value) == whole]
+    lists = [
+        value
+        for key, value in values.items()
+        if isinstance(value, list) and len(value) == whole and not _lists_indexes(key, value)
+    ]
     leading = max(_number(values, key) for key in _LEADING_KEYS)
     period = max(
         _period(list(zip(*lists, strict=True))[leading:]),
@@ -66,6 +70,8 @@ def sliced(config: dict[str, Any], whole: int, blocks: int, vocabulary: bool) ->
 
 
 def _cut(key: str, value: Any, whole: int, blocks: int, vocabulary: bool) -> Any:
+    if _lists_indexes(key, value):
+        return [index for index in value if index < blocks]
     is_list = isinstance(value, list) or (isinstance(value, str) and key.endswith("pattern"))
     if is_list and len(value) == whole and not key.endswith("_id"):
         return value[:blocks]
@@ -73,11 +79,16 @@ def _cut(key: str, value: Any, whole: int, blocks: int, vocabulary: bool) -> Any
         return {index: own for index, own in value.items() if int(index) < blocks}
     if key == "num_kv_shared_layers":
         return 0
-    if key.endswith(("_indices", "_idxs")) and isinstance(value, list):
-        return [index for index in value if index < blocks]
     if not vocabulary and key.startswith("vocab_size"):
         return SMALL_VOCABULARY
     return value
+
+
+def _lists_indexes(key: str, value: Any) -> bool:
+    """Whether it names the blocks that are of some kind, and not the kind of each block."""
+    is_numbers = isinstance(value, list) and all(type(each) is int for each in value)
+    is_rising = is_numbers and value == sorted(set(value))
+    return is_rising and key.endswith(("_layers", "_indices", "_idxs"))
 
 
 def _number(values: dict[str, Any], key: str) -> int:
@@ -97,4 +108,4 @@ def _period(kinds: list[tuple[Any, ...]]) -> int:
         for period in range(1, min(_LONGEST_PERIOD, len(kinds) - 1) + 1)
         if all(kind in kinds[:period] for kind in kinds)
     ]
-    return max(periods, key=regularity, default=len(kinds) or 1)
+    return max(periods, key=regularity, default=min(len(kinds), _LONGEST_PERIOD) or 1)

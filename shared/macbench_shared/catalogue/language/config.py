@@ -1,6 +1,7 @@
 """Reading a model's config.json."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ from macbench_shared.errors import UserError
 MAX_CONFIG_BYTES = 1_000_000
 # Published configurations nest four or five deep.
 _MAX_DEPTH = 20
+# Around a configuration that was pasted from a chat or a README.
+_CODE_FENCE = re.compile(rb"\A\s*```\w*|```\s*\Z")
 _QUANTISATION_KEYS = ("quantization_config", "quantization")
 # Above any published size, and low enough that no cost overflows a float or takes long to add up.
 _MAX_SIZE, _MAX_BLOCKS = 10**8, 1000
@@ -22,9 +25,10 @@ def read_json(text: str | bytes, name: str) -> dict[str, Any]:
             f"{name} may have {MAX_CONFIG_BYTES:,} bytes at most. Give the file that names the "
             "model's sizes, not its tokenizer or weights."
         )
+    saved = text.encode(errors="replace") if isinstance(text, str) else text
     try:
         # Given bytes, the parser takes UTF-16 and a byte order mark as Windows writes them.
-        parsed = json.loads(text.encode(errors="replace") if isinstance(text, str) else text)
+        parsed = json.loads(_CODE_FENCE.sub(b"", saved))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{name} is not JSON ({error}). Give the whole file.") from None
     if not isinstance(parsed, dict):
@@ -86,6 +90,8 @@ class Sizes:
 
     def number(self, name: str, if_unset: int | None = None, least: int = 1) -> int:
         value = if_unset if self._values.get(name) is None else self._values[name]
+        if isinstance(value, float | str) and re.fullmatch(r"[0-9]{1,9}(\.0)?", str(value)):
+            value = int(float(value))
         most = _MAX_BLOCKS if name in ("num_hidden_layers", "n_layer") else _MAX_SIZE
         if type(value) is not int or not least <= value <= most:
             raise UserError(f"config.json needs {name}, a whole number from {least} to {most:,}.")
