@@ -79,8 +79,8 @@ def for_mlx_lm(parameters: Parameters, model: str = "MODEL") -> str:
         if names := _names(parameters):
             adapters["keys"] = list(map(_path_in_block, names))
         settings = shlex.quote(json.dumps({"lora_parameters": adapters}))
-        lines.append(f"echo {settings} > lora.yaml")
-        flags.append("--config lora.yaml")
+        lines.append(f"echo {settings} > macbench-lora.yaml")
+        flags.append("--config macbench-lora.yaml")
     else:
         flags.append("--fine-tune-type full")
     command = f"mlx_lm.lora --train --model {model} --data DATA"

@@ -16,6 +16,7 @@ from mlx_lm.tuner import trainer
 from mlx_lm.tuner.utils import linear_to_lora_layers
 
 from macbench_shared.catalogue.language import LORA_SCALE
+from macbench_shared.catalogue.language.config import is_multimodal, text_config
 from macbench_shared.contract.job import Job
 from macbench_workloads.mlx import device
 from macbench_workloads.mlx.training import Training
@@ -98,8 +99,12 @@ class LanguageModel(Training):
 
 def unevaluated(task: Task) -> Any:
     """MLX computes nothing until asked, so these random float32 weights never take memory."""
+    config = task.config
+    if is_multimodal(config):
+        # mlx-lm looks only there for what transformers also takes from the outer level.
+        config = config | {"text_config": text_config(config)}
     with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "config.json").write_text(json.dumps(task.config), encoding="utf-8")
+        (Path(folder) / "config.json").write_text(json.dumps(config), encoding="utf-8")
         return utils.load_model(Path(folder), lazy=True, strict=False, trust_remote_code=False)[0]
 
 
