@@ -1,75 +1,88 @@
-"""Every page in light and dark, at desktop and phone width: `screenshots DIR [REAL_REPORT...]`.
+"""Every page, empty and full, in light and dark, at desktop and phone width.
 
-With reports named, the server holds those alone; otherwise synthetic machines. `DIR/empty.png` is
-the front page before any report, which is docs/leaderboard.png.
+    python -m benchmarks.screenshots FOLDER [NAME ...]
+
+The reports are synthetic, and the site says so. Names choose among the pictures by how they start.
+`FOLDER/readme.png` is docs/leaderboard.png.
 """
 
-import sys
+import argparse
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlencode
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Browser, sync_playwright
 
-from tests import browsing, market, synthetic
+from tests import browsing, lab, market, synthetic
 from tests.programs import Server
 
-SCREENS = {"desktop": (1200, 1500), "phone": (390, 1500)}
+WIDTHS = {"desktop": 1200, "phone": 390}
+MAX_HEIGHT = 3000
+README_SIZE = {"width": 1100, "height": 1000}
+PAGES = ("compare", "value", "generations", "estimate", "hardware", "report", "fleet", "method")
 
 
-def fleet() -> list[bytes]:
-    return [
-        synthetic.envelope(
-            number,
-            synthetic.suite(
-                (5800 + 50 * number + day) * (0.8 if upgraded else 1), jitter=0.02, samples=15
-            ),
-            day=day,
-            label=f"synthetic {number}",
-            group=("synthetic", "a synthetic secret"),
-            system={"os": "macos", "os_version": "27.0" if upgraded else "26.1"},
-        )
-        for number, day in product(range(4), range(10))
-        for upgraded in [number == 0 and day > 5]
+def fill(server: Server) -> dict[str, str]:
+    """Returns a link to each page that shows what it can do."""
+    machines = lab.troubled()
+    server.upload_all([*synthetic.crowd(60), *(own[0] for _, own in machines.values())])
+    server.upload_all(envelope for _, own in machines.values() for envelope in own[1:])
+    slow = synthetic.suite(3000, thermal="heavy", jitter=0.02, samples=15)
+    report = server.upload(synthetic.envelope("hot", slow, label="synthetic")).json()["id"]
+    prices = [
+        "M1 8GB = 400",
+        "M1 16GB = 700",
+        "M3 Max 40-core = 3999",
+        "4090 = 3200",
+        "3060 = €900",
     ]
+    questions = {
+        "compare": {"hardware": ["M1 8-core 8GB", market.MAX, "rtx4090"], "workload": market.LARGE},
+        "value": {"price": prices, "budget": "3.500", "workload": market.LARGE},
+        "generations": {"baseline": "M1 8-core 16GB", "workload": "score"},
+        "hardware": {"name": market.MAX, "backend": "mlx"},
+        "report": {"id": report},
+        "fleet": {"group": "lab"},
+    }
+    links = {page: f"{page}?{urlencode(questions.get(page, {}), True)}" for page in PAGES}
+    return {"leaderboard": "", "filtered": "?workload=score&vendor=Apple&tier=Max", **links}
+
+
+def shoot(browser: Browser, url: str, links: dict[str, str], folder: Path, wanted: tuple) -> None:
+    for theme, (screen, width) in product(("light", "dark"), WIDTHS.items()):
+        page = browser.new_page(color_scheme=theme, viewport={"width": width, "height": MAX_HEIGHT})
+        for name, link in links.items():
+            if (file := f"{name}-{screen}-{theme}.png").startswith(wanted):
+                browsing.visit(page, f"{url}/{link}")
+                page.wait_for_timeout(800)
+                height = page.get_by_test_id("stMainBlockContainer").bounding_box()["height"]
+                clip = {"x": 0, "y": 0, "width": width, "height": min(height, MAX_HEIGHT)}
+                page.screenshot(path=folder / file, clip=clip)
+        page.close()
 
 
 def main() -> None:
-    folder, real = Path(sys.argv[1]), [Path(name).read_bytes() for name in sys.argv[2:]]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", default=[""])
+    given = parser.parse_args()
+    folder, wanted = given.folder, tuple(given.names)
+    folder.mkdir(parents=True, exist_ok=True)
     with (
         TemporaryDirectory() as home,
-        Server(home, "--no-rate-limit") as server,
+        Server(home, "--no-rate-limit", "--rehearsal") as server,
         sync_playwright() as playwright,
     ):
         browser = browsing.launch(playwright)
-
-        def shoot(links: dict[str, str], width: int, height: int, theme: str = "light") -> None:
-            page = browser.new_page(color_scheme=theme, viewport={"width": width, "height": height})
-            for name, link in links.items():
-                browsing.visit(page, f"{server.url}/{link}")
-                page.wait_for_timeout(1000)
-                page.screenshot(path=folder / f"{name}.png")
-            page.close()
-
-        shoot({"empty": ""}, 1100, 1060)
-        sent = real or [*synthetic.crowd(300), *market.reports(), *fleet()]
-        report = server.upload_all(sent)[-1]["id"]
-        names = list(dict.fromkeys(row["hardware"] for row in server.get("leaderboard")))[:40:8]
-        prices = [f"{name}={4000 - 600 * place}" for place, name in enumerate(names) if not real]
-        links = {
-            "leaderboard": "",
-            "score": "?workload=score",
-            "hardware": "hardware?" + urlencode({"name": names[-1]}),
-            "generations": "generations?" + urlencode({"baseline": names[-1]}),
-            "compare": "compare?" + urlencode({"hardware": names[:3]}, True),
-            "value": "value?" + urlencode({"price": prices, "budget": 3000}, True),
-            "fleet": "fleet" if real else "fleet?group=synthetic",
-            "report": f"report?id={report}",
-            "method": "method",
-        }
-        for theme, (screen, size) in product(("light", "dark"), SCREENS.items()):
-            shoot({f"{name}-{screen}-{theme}": link for name, link in links.items()}, *size, theme)
+        empty = {"empty-leaderboard": "", **{f"empty-{page}": page for page in PAGES}}
+        shoot(browser, server.url, empty, folder, wanted)
+        server.upload_all(market.reports())
+        page = browser.new_page(viewport=README_SIZE)
+        browsing.visit(page, server.url)
+        page.wait_for_timeout(800)
+        page.screenshot(path=folder / "readme.png")
+        shoot(browser, server.url, fill(server), folder, wanted)
 
 
 if __name__ == "__main__":

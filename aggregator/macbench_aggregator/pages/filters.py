@@ -29,10 +29,16 @@ def choose(
     among: Collection[Purchase] = (),
     *,
     without: Collection[str] = (),
+    workload: str | None = None,
 ) -> Filters:
-    """Draws them into the open container. They open on what has data for the hardware `among`."""
+    """Draws them into the open container.
+
+    Unless the link or `workload` names one, they open on a workload that has data for `among`.
+    """
     given = _from_url(without)
-    filters = opening.filled_in(medians, Filters(backend="best").but(**given), among)
+    filters = opening.filled_in(
+        medians, Filters(backend="best").but(**{"workload": workload, **given}), among
+    )
     if "device" in without or st.query_params.get("device") == ALL:
         filters = filters.but(device=None)
     carried = {name: value for name, value in given.items() if name not in OF_HARDWARE}

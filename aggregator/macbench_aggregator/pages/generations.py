@@ -8,6 +8,7 @@ from macbench_aggregator.pages import filters as filter_row
 from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.service import Service
 from macbench_aggregator.views import generations, hardware, listings, opening
+from macbench_aggregator.views.compare import figures_of
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.generations import Generation
 from macbench_shared.analysis.purchases import Purchase
@@ -20,7 +21,10 @@ def show(service: Service) -> None:
     st.title("What would an upgrade gain?", anchor=False)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         baseline = pickers.one(medians, "My chip or card", "baseline")
-        filters = filter_row.choose(medians, opening.macs(medians))
+        macs = opening.macs(medians)
+        filters = filter_row.choose(
+            medians, macs, workload=_first_workload(medians, macs, baseline)
+        )
     filter_row.show_active(filters)
     pickers.explain_one(medians, "baseline")
     cards = pickers.purchases_of(pickers.typed_matches(medians, "card", MAX_CARDS))
@@ -50,8 +54,19 @@ def show(service: Service) -> None:
     widgets.published_table(others)
 
 
+def _first_workload(
+    medians: Medians, macs: list[Purchase], baseline: Purchase | None
+) -> str | None:
+    """For a link that names none: the usual one, unless the baseline has not measured that."""
+    best = Filters(backend="best")
+    usual = opening.filled_in(medians, best, macs).workload
+    if baseline is None or figures_of(medians.of, best.pinned(usual), baseline):
+        return usual
+    return opening.filled_in(medians, best, [baseline]).workload
+
+
 def _offer_other_workloads(medians: Medians, filters: Filters, baseline: Purchase) -> None:
-    """The page never changes the workload by itself."""
+    """Choosing a baseline never changes the workload."""
     own = hardware.workloads(medians, Filters(backend="best"), baseline)
     measured = dict.fromkeys(row.workload for row in own if row.speed)
     measured.pop(str(filters.workload), None)

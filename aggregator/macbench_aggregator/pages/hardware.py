@@ -29,6 +29,9 @@ def show(service: Service) -> None:
         if "name" not in st.query_params:
             st.info("Choose one." if listings.hardware(medians) else "No reports yet.")
         return
+    if "profile" not in st.query_params:
+        # Each workload's row falls back on another profile by itself, if it has no standard one.
+        filters = filters.but(profile=None)
     filter_row.show_active(filters)
     widgets.onward(
         {

@@ -43,7 +43,7 @@ class Comparison(wording.Named):
     setup: str | None
     question: str
 
-    CONTEXT = ("workload", "baseline")
+    CONTEXT = ("workload",)
     SHOWN = (
         *("hardware", "speed", "ratio", "interval", "verdict"),
         *("machines", "software", "setup", "gpu_speedup", "note"),

@@ -9,19 +9,18 @@ from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.views import causes, wording
 from macbench_aggregator.views.earlier import Earlier
 from macbench_aggregator.views.fleet.timeline import GIVEN_UP
-from macbench_aggregator.views.report import Kept, Placing, placings_with_causes, verdict_of
+from macbench_aggregator.views.report import Assessed, Kept, Placing, assess, verdict_of
 from macbench_shared.analysis.narrative import case_name
 from macbench_shared.contract.report import Report
 
 LOST_GPU = ("gpu_unavailable", "wrong_device")
 WRONG_ARITHMETIC = ("incorrect", "non_finite")
-# Among this many cases or more, a single one above this share of the others' speed is chance.
-CASES_FOR_AN_OUTLIER, OUTLIER_ABOVE = 4, 0.8
+# One measurement against one other is often off by more than a tenth, but seldom by a fifth.
+CLEARLY_SLOW_BELOW = 0.8
+# Among this many cases or more, a single slow one is chance unless it is clearly slow.
+CASES_FOR_AN_OUTLIER = 4
 # A sentence names this many workloads, and counts the rest.
 MAX_NAMED = 4
-
-# A result's row, and its likely causes.
-_Placed = tuple[Placing, list[str]]
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,10 @@ class Diagnosis:
 
 def of(medians: Medians, report: Report, kept: Kept | None = None) -> Diagnosis:
     """In this order: a hold, a lost GPU, wrong arithmetic, slowness, and then the rest."""
-    placed = placings_with_causes(medians, report)
-    devices = defaultdict(list)
-    for row, found in placed:
-        devices[f"{row.measured_on}, {row.hardware}"].append((row, found))
+    assessed = assess(medians, report)
+    rows, devices = [each.row for each in assessed], defaultdict(list)
+    for each in assessed:
+        devices[f"{each.row.measured_on}, {each.row.hardware}"].append(each)
     faults = [
         *_holds(report, kept),
         *_missing_gpu(medians, report),
@@ -46,15 +45,17 @@ def of(medians: Medians, report: Report, kept: Kept | None = None) -> Diagnosis:
             devices, WRONG_ARITHMETIC, "This machine computes wrongly on its {device}: {cases}."
         ),
     ]
-    speaks_for_machine = len(devices) == 1 and not faults
-    speeds = [_speed(device, own, speaks_for_machine) for device, own in devices.items()]
-    bad_news = faults + [line for is_slow, lines in speeds if is_slow for line in lines]
-    for status in dict.fromkeys(row.status for row, _ in placed if not row.speed):
+    slowness, good_news = [], []
+    for device, own in devices.items():
+        slow = _slower_than_others(device, own)
+        slowness += slow or _slower_than_itself(device, own)
+        if not slow:
+            good_news += _normal(device, own, len(devices) == 1 and not faults + slowness)
+    bad_news = faults + slowness
+    for status in dict.fromkeys(row.status for row in rows if not row.speed):
         if status not in (*LOST_GPU, *WRONG_ARITHMETIC) and not _is_expected(status):
             words = wording.outcome(status).capitalize()
             bad_news += _failures(devices, (status,), words + " on its {device}: {cases}.")
-    good_news = [line for is_slow, lines in speeds if not is_slow for line in lines]
-    rows = [row for row, _ in placed]
     return Diagnosis(rows, [*bad_news, *good_news, *_remarks(rows)], bool(bad_news))
 
 
@@ -77,48 +78,68 @@ def _missing_gpu(medians: Medians, report: Report) -> Iterator[str]:
 
 
 def _failures(
-    devices: dict[str, list[_Placed]], statuses: tuple[str, ...], sentence: str
+    devices: dict[str, list[Assessed]], statuses: tuple[str, ...], sentence: str
 ) -> Iterator[str]:
     for device, own in devices.items():
-        if failed := [(row, found) for row, found in own if row.status in statuses]:
-            yield sentence.format(device=device, cases=_named([row for row, _ in failed]))
+        if failed := [each for each in own if each.row.status in statuses]:
+            yield sentence.format(device=device, cases=_named([each.row for each in failed]))
             yield from _every_cause(failed) or [causes.DOCTOR]
 
 
-def _speed(device: str, own: list[_Placed], speaks_for_machine: bool) -> tuple[bool, list[str]]:
-    """Whether one device is slow, and the sentences about its speed."""
-    compared = [row for row, _ in own if row.share]
-    if not compared:
-        return False, []
-    suspects = [(row, found) for row, found in own if row.verdict in ("slow", "noisy")]
-    slow = [row for row in compared if row.verdict == "slow"]
+def _slower_than_others(device: str, own: list[Assessed]) -> list[str]:
+    compared = [each for each in own if each.row.share]
+    suspects = [each for each in compared if each.row.verdict in ("slow", "noisy")]
+    slow = [each for each in suspects if each.row.verdict == "slow"]
     if len(suspects) > max(1, len(compared) / 2):
         # Noise does not pull most cases the same way.
-        slow = [row for row, _ in suspects]
+        slow = suspects
     elif len(slow) == 1 and len(compared) >= CASES_FOR_AN_OUTLIER:
-        slow = [row for row in slow if (row.share or 0) < OUTLIER_ABOVE]
-    if slow:
-        where = "" if len(slow) == len(compared) else f", in {_named(slow)}"
-        reasons = _every_cause([each for each in suspects if each[0] in slow]) or [causes.UNKNOWN]
-        return True, [f"This machine is slow on its {device}{where}: {_typical(slow)}", *reasons]
-    if not (steady := [row for row in compared if row.verdict not in ("slow", "noisy")]):
-        sentence = f"The timings on its {device} are too noisy to tell: {_typical(compared)}"
-    else:
+        slow = [each for each in slow if (each.row.share or 0) < CLEARLY_SLOW_BELOW]
+    if not (rows := [each.row for each in slow]):
+        return []
+    where = "" if len(slow) == len(compared) else f", in {_named(rows)}"
+    sentence = f"This machine is slow on its {device}{where}: {_typical(rows)}"
+    return [sentence, *(_every_cause(slow) or [causes.UNKNOWN])]
+
+
+def _slower_than_itself(device: str, own: list[Assessed]) -> list[str]:
+    """The others may be as slow, after the same upgrade, or there may be no others."""
+    references = {
+        "its own usual speed": [(each.of_own_past, each) for each in own],
+        "its other GPU of the same kind": [(each.of_sibling, each) for each in own],
+    }
+    for reference, pairs in references.items():
+        shares = [share for share, _ in pairs if share]
+        if shares and median(shares) < CLEARLY_SLOW_BELOW:
+            slow = [each for share, each in pairs if share and share < CLEARLY_SLOW_BELOW]
+            sentence = f"This machine is slow on its {device}: {median(shares):.0%} of {reference}."
+            return [sentence, *(_every_cause(slow) or [causes.UNKNOWN])]
+    return []
+
+
+def _normal(device: str, own: list[Assessed], speaks_for_machine: bool) -> list[str]:
+    """For a device that is not slower than the others."""
+    compared = [each.row for each in own if each.row.share]
+    noisy = [row for row in compared if row.verdict in ("slow", "noisy")]
+    sentences = []
+    if steady := [row for row in compared if row not in noisy]:
         verdict = verdict_of(median(row.share or 0 for row in steady))
         subject = "This machine's speed" if speaks_for_machine else f"On its {device}, its speed"
-        sentence = f"{subject} is {verdict}: {_typical(steady)}"
-    if not suspects:
-        return False, [sentence]
-    cases = "; ".join(f"{row.workload} at {row.share:.0%}" for row, _ in suspects)
-    count = "One noisy case" if len(suspects) == 1 else f"{len(suspects)} noisy cases"
-    return False, [sentence, f"{count}: {cases}. Measure again with --repeat 10 to be sure."]
+        sentences.append(f"{subject} is {verdict}: {_typical(steady)}")
+    elif noisy:
+        sentences.append(f"The timings on its {device} are too noisy to tell: {_typical(noisy)}")
+    if noisy:
+        cases = "; ".join(f"{row.workload} at {row.share:.0%}" for row in noisy)
+        count = "One noisy case" if len(noisy) == 1 else f"{len(noisy)} noisy cases"
+        sentences.append(f"{count}: {cases}. Measure again with --repeat 10 to be sure.")
+    return sentences
 
 
-def _every_cause(placed: list[_Placed]) -> list[str]:
+def _every_cause(cases: list[Assessed]) -> list[str]:
     """The commonest first. One that not all of these cases have says how many do."""
-    counts = Counter(cause for _, found in placed for cause in found)
+    counts = Counter(cause for each in cases for cause in each.causes)
     return [
-        cause if count == len(placed) else f"In {count} of these {len(placed)} cases: {cause}"
+        cause if count == len(cases) else f"{cause} (In {count} of these {len(cases)} cases.)"
         for cause, count in counts.most_common()
     ]
 

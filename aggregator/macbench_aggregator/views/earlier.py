@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Iterable
 from datetime import UTC
+from itertools import islice
+from statistics import median
 from typing import NamedTuple
 
 from macbench_aggregator.ranking.medians import Medians
@@ -14,6 +16,8 @@ from macbench_shared.contract.envelope import open_report
 from macbench_shared.contract.machine import software_facts
 from macbench_shared.contract.report import Report
 
+# A machine's usual speed is the median of this many reports: a month of nights.
+USUAL_REPORTS = 30
 _SPEEDS = """
 SELECT report, lineage, gpu_index, speed FROM results JOIN series USING (series)
 WHERE machine = ? AND started_at < ? AND visible AND status = 'ok' ORDER BY started_at DESC, report
@@ -38,6 +42,11 @@ class Earlier:
             for each in self._speeds
             if (each.lineage, each.gpu_index) == (lineage, gpu_index) and each.speed > speed
         )
+
+    def usual_speed(self, lineage: int, gpu_index: int | None) -> float | None:
+        alike = (s.speed for s in self._speeds if (s.lineage, s.gpu_index) == (lineage, gpu_index))
+        latest = list(islice(alike, USUAL_REPORTS))
+        return median(latest) if latest else None
 
     def with_more_gpus(self) -> Report | None:
         """The last report in which it used a GPU that it no longer lists."""

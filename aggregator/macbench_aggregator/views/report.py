@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import NamedTuple
 
 from macbench_aggregator.ingest.admission import Refusal
 from macbench_aggregator.ingest.lookup import find_report_id
@@ -102,24 +103,36 @@ def fetch(store: Store, report_id: str) -> Kept:
     return Kept(unpack(packed), received_at, hold if state == "held" else None, singly)
 
 
+class Assessed(NamedTuple):
+    row: Placing
+    causes: list[str]
+    # Its share of the machine's own usual speed, and of its fastest other GPU of the same kind.
+    of_own_past: float | None
+    of_sibling: float | None
+
+
 def placings(medians: Medians, report: Report) -> list[Placing]:
-    return [row for row, _ in placings_with_causes(medians, report)]
+    return [each.row for each in assess(medians, report)]
 
 
-def placings_with_causes(medians: Medians, report: Report) -> list[tuple[Placing, list[str]]]:
-    """Each result against the other machines with its hardware, never against itself."""
+def assess(medians: Medians, report: Report) -> list[Assessed]:
+    """Each result against the other machines with its hardware, and apart from that its own."""
     derived, earlier = derive(report), Earlier(medians, report)
     peers = _peers(medians, report, list(derived.series.values()))
-    placed = []
+    assessed = []
     for result, row in zip(report.results, derived.rows, strict=False):
         series = derived.series[row.series]
-        own_peers = peers[row.series]
-        placing = _placing(report, result, row, series, own_peers)
-        found = _causes(report, result, placing, series, earlier)
-        cause = causes.joined(found) if found or placing.verdict == "slow" else None
-        standing = _standing(result, row, placing, cause)
-        placed.append((replace(placing, cause=cause, standing=standing), found))
-    return placed
+        placing = _placing(report, result, row, series, peers[row.series])
+        usual = earlier.usual_speed(series.lineage, row.gpu_index)
+        siblings = (r for r in derived.rows if r.series == row.series and r is not row)
+        sibling = max((each.speed or 0 for each in siblings), default=0)
+        best = max(placing.median or 0, usual or 0, sibling)
+        found = _causes(report, result, placing, series, earlier, best)
+        cause = causes.joined(found) if placing.verdict == "slow" else " ".join(found) or None
+        placing = replace(placing, cause=cause, standing=_standing(result, row, placing, cause))
+        shares = (row.speed / each if row.speed and each else None for each in (usual, sibling))
+        assessed.append(Assessed(placing, found, *shares))
+    return assessed
 
 
 def verdict_of(share: float) -> str:
@@ -196,21 +209,21 @@ def _may_be_noise(report: Report, result: Result, share: float) -> bool:
 
 
 def _causes(
-    report: Report, result: Result, placing: Placing, series: Series, earlier: Earlier
+    report: Report, result: Result, placing: Placing, series: Series, earlier: Earlier, best: float
 ) -> list[str]:
-    """Of a slow or failed result. The others have none."""
+    """Of a result that failed, or is well below the `best` that could be expected of it."""
     if result.status not in ("ok", "interrupted"):
         well = earlier.faster_than(0, series.lineage, placing.gpu_index)
         return earlier.upgrade_since(well) + ([result.detail] if result.detail else [])
-    if not (placing.verdict in ("slow", "noisy") and placing.samples_per_second and placing.median):
+    if not placing.samples_per_second or placing.samples_per_second >= SLOW_BELOW * best:
         return []
-    halfway = math.sqrt(placing.samples_per_second * placing.median)
+    halfway, theirs = math.sqrt(placing.samples_per_second * best), placing.compared_with
     has_workaround = any(trial.check and trial.check.workaround for trial in result.trials)
     return [
         *earlier.upgrade_since(earlier.faster_than(halfway, series.lineage, placing.gpu_index)),
         *causes.recorded(flag.text for flag in flags.result_flags(report.machine, result)),
         *([causes.WORKAROUND] if has_workaround else []),
-        *causes.other_software({"": placing.framework}, {"": placing.compared_with}),
+        *causes.other_software({"": placing.framework}, {"": theirs or placing.framework}),
     ]
 
 
@@ -223,5 +236,5 @@ def _standing(result: Result, row: ResultRow, placing: Placing, cause: str | Non
         text = "too few machines with this hardware to compare with yet."
     else:
         text = f"{placing.verdict}."
-    text = f"{text} {cause}" if cause else text
+    text = f"{text} {cause}" if cause and placing.verdict not in ("normal", "fast") else text
     return f"not counted ({row.excluded}); {text}" if row.excluded else text

@@ -121,11 +121,15 @@ def setting(filters: Filters, *more: str | None) -> str:
 
 
 def _parameters(filters: Filters) -> str:
-    """Such as `batch 4 × 512, rank 16`. The usual precision depends on the hardware."""
+    """Such as `batch 4, rank 16, 512 tokens a sample`. The usual precision is not one value."""
     if not (workload := WORKLOADS.get(filters.workload or "")):
         return ""
-    chosen = {name: getattr(filters, name) for name in PARAMETERS}
-    usual = Parameters(sequence_length=workload.usual(Target()).sequence_length)
-    given = replace(usual, **{k: v for k, v in chosen.items() if v not in (None, USUAL)})
-    batch = {None: "every batch", USUAL: "best batch"}.get(filters.batch_size, "")
-    return " ".join(filter(None, [batch, given.label().strip()])).replace(" ,", ",")
+    values = {name: getattr(filters, name) for name in PARAMETERS}
+    given = Parameters(**{name: v for name, v in values.items() if v not in (None, USUAL)})
+    length = given.sequence_length or workload.usual(Target()).sequence_length
+    parts = (
+        {None: "every batch", USUAL: "best batch"}.get(filters.batch_size),
+        replace(given, sequence_length=None).label(),
+        f"{length:,} tokens a sample" if length else None,
+    )
+    return ", ".join(filter(None, parts))

@@ -112,7 +112,7 @@ def test_a_buyer_chooses_between_a_mac_and_a_card(site, page):
         assert chart.get_by_text(MAX).bounding_box()["y"] >= chart.bounding_box()["y"]
     rows = {row["Hardware"]: row for row in table(page, "Verdict") if row["Workload"] == LARGE}
     assert rows[f"{M1} with 8 GB"]["Verdict"] == "does not fit"
-    assert number(rows[f"{M1} with 16 GB"]["Times the first"]) == 335 / tokens(MAX)
+    assert number(rows[f"{M1} with 16 GB"]["Times the baseline"]) == 335 / tokens(MAX)
 
     go(page, "Value")
     expect(page.get_by_role("textbox", name="Budget")).to_be_visible()

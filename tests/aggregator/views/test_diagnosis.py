@@ -1,5 +1,7 @@
 """Is my machine normal? The answer leads with the worst true thing."""
 
+import re
+
 import pytest
 
 from macbench_aggregator.views import diagnosis, fleet, report
@@ -73,8 +75,8 @@ def test_every_recorded_cause_is_given(service):
     slow[:4] = suite(3000, thermal="heavy")[:4]
     slow[4] = suite(3000, other_gpu_load=0.9)[4]
     _, hot, busy = sentences(service, slow)
-    assert hot.startswith("In 4 of these 9 cases: Recorded during the run: thermal pressure.")
-    assert busy.startswith("In 1 of these 9 cases: Recorded during the run: other programs")
+    assert re.fullmatch(r"Recorded during the run: thermal pressure.*In 4 of these 9 cases..", hot)
+    assert re.fullmatch(r"Recorded during the run: other programs.*In 1 of these 9 cases..", busy)
 
 
 def test_report_and_fleet_blame_the_same_upgrade(service):
@@ -83,6 +85,19 @@ def test_report_and_fleet_blame_the_same_upgrade(service):
     (line,) = fleet.of(service.medians, "lab").attention
     assert "os_version: none → 27" in line.cause
     assert " ".join(diagnosed(service, own[-1]).sentences[1:]) == line.cause
+
+
+def test_without_other_machines_it_is_set_against_its_past_and_its_other_card(service):
+    own = lab.nights("a", (3, lab.at(), {}), (1, lab.at(600), lab.UPGRADED))
+    results, fields = lab.two_cards(9000, 5400)
+    two_cards = envelope("b", results(), **fields)
+    service.send(*own, two_cards)
+    slow, cause, _ = diagnosed(service, own[-1]).sentences
+    assert slow.endswith("60% of its own usual speed.")
+    assert "os_version: none → 27" in cause
+    assert diagnosed(service, two_cards).sentences[0] == (
+        f"This machine is slow on its GPU 1, {CARD}: 60% of its other GPU of the same kind."
+    )
 
 
 def test_the_slow_one_of_two_cards_is_named(service):
