@@ -42,9 +42,9 @@ STYLE = """
       border-bottom: 1px solid #8884}
   .sheet.wide tr:first-child, .sheet.wide td:empty {display: none}
   .sheet.wide td {border: 0; padding: 0; text-align: left; overflow-wrap: anywhere}
-  .sheet.wide td::before {content: attr(data-header) " "; opacity: .65; font-weight: 400}
+  .sheet.wide td::before {content: attr(data-header) ": "; opacity: .65; font-weight: 400}
   .sheet.wide td.name {font-weight: 600; min-width: 0}
-  .sheet.wide td.name::before {content: none}
+  .sheet.wide td.name::before, .sheet.wide td[data-header="#"]::before {content: none}
 }
 """
 # On a phone, each row of a table with more columns than this wraps, so that none is off the screen.

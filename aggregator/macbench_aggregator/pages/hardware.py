@@ -48,7 +48,7 @@ def show(service: Service) -> None:
     def link(row: Standing, column: str) -> str | None:
         return address.here(workload=row.workload) if column == "workload" else None
 
-    widgets.table(Standing, rows, "workloads", hardware.WORKLOAD_COLUMNS, links=link)
+    widgets.table(hardware.OwnStanding, rows, "workloads", links=link)
     if capacities := hardware.capacities(medians, filters, purchase):
         st.subheader("What fits", anchor=False)
         widgets.table(hardware.Capacity, capacities, "capacity")

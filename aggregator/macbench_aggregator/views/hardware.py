@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.ranking.series import Series
@@ -31,6 +32,13 @@ SELECT series, id, received_at, public_key, memory_gb, status, excluded, speed
 FROM (FROM results WHERE {_SCOPE} ORDER BY report DESC, series LIMIT $limit OFFSET $offset)
 JOIN reports ON report = number ORDER BY report DESC, series
 """
+
+
+class OwnStanding(Standing):
+    """The columns for rows of many workloads, where one for each parameter would be too many."""
+
+    CONTEXT: Any = ("device", "profile", "batch_size", "precision")
+    SHOWN: Any = WORKLOAD_COLUMNS
 
 
 @dataclass(frozen=True)
