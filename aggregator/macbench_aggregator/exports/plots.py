@@ -253,7 +253,9 @@ def _speeds(bars: list[Bar], others: Sequence[Published], filters: Filters, key:
         for figure in others
     ]
     if others:
-        key += " Hollow bars were published elsewhere, with other settings, and never rank."
+        are_gpus = bars and filters.device == "cpu" and all(f.device == "gpu" for f in others)
+        which = "are GPUs. They were" if are_gpus else "were"
+        key += f" Hollow bars {which} published elsewhere, with other settings, and never rank."
     axis = f"{wording.unit_of(filters.workload)} (higher is faster)"
     setting = wording.setting(filters.pinned()) if bars else str(filters.workload)
     return charts.bars(bars + hollow, axis, wording.title(filters.workload), setting, key.strip())

@@ -44,20 +44,20 @@ def choose(
     carried = {name: value for name, value in given.items() if name not in OF_HARDWARE}
     address.note_filters(carried | {"workload": filters.workload})
 
-    def box(name: str, options: list[Any], width: Any = "stretch") -> None:
+    def box(name: str, options: list[Any]) -> None:
         value = getattr(filters, name)
         current = str(options[0] if value is None else value)
         choices = dict.fromkeys([*map(str, options), current])
         title = wording.filter_title(name)
-        st.selectbox(title, choices, width=width, **address.tied(name, current))
+        st.selectbox(title, choices, width=210, **address.tied(name, current))
 
-    box("workload", list(MEASURES), width=210)
+    box("workload", list(MEASURES))
     with st.popover("Filters"):
-        for name, options in _options(medians, filters).items():
-            if name not in without:
-                box(name, options)
-            if name == "profile":
-                st.caption(wording.PROFILES)
+        with st.container(horizontal=True):
+            for name, options in _options(medians, filters).items():
+                if name not in without:
+                    box(name, options)
+        st.caption(wording.PROFILES)
     return filters
 
 
@@ -87,10 +87,17 @@ def say_what_is_hidden(medians: Medians, filters: Filters, *among: Purchase) -> 
 
 
 def _options(medians: Medians, filters: Filters) -> dict[str, list[Any]]:
-    """Each filter's choices, with its default first. A parameter with no results has no box."""
+    """Each filter's choices, with its default first. A parameter that never varies has no box."""
     known = listings.known_series(medians)
-    measured = [series.parameters for series in known if series.workload == filters.workload]
-    parameters = {name: _sorted(getattr(each, name) for each in measured) for name in PARAMETERS}
+    measured = [series for series in known if series.workload == filters.workload]
+    values = {name: _sorted(getattr(s.parameters, name) for s in measured) for name in PARAMETERS}
+    varied = [
+        name
+        for name in PARAMETERS
+        if values[name][1:]
+        or getattr(filters, name) is not None
+        or any(not s.is_usual(name) for s in measured)
+    ]
     published = listings.published_figures(medians, Filters())
     families = {family_of(each.chip) for each in known} | {family_of(f.chip) for f in published}
     sizes = (size for each in listings.memory_sizes(medians).values() for size in each)
@@ -100,7 +107,7 @@ def _options(medians: Medians, filters: Filters) -> dict[str, list[Any]]:
         "backend": ["best", *BACKENDS],
         "framework": ["suite", ALL, *_sorted(series.framework for series in known)],
         "memory_gb": [ALL, *_sorted(sizes)],
-        **{name: [USUAL, *values] for name, values in parameters.items() if values},
+        **{name: [USUAL, *values[name]] for name in varied},
         "vendor": [ALL, *charts.VENDORS],
         "generation": [ALL, *sorted(_sorted(f.generation for f in families), key=generation_order)],
         "tier": [ALL, *_sorted(family.tier for family in families)],

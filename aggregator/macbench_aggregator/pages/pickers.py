@@ -9,7 +9,9 @@ from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.views import listings
 from macbench_shared.analysis.purchases import Match, Purchase
 
-_PLACEHOLDER = "Type a name, such as M1 16GB or rtx4090"
+# The list is searched only for what it contains, as Streamlit's fuzzy search takes `M1 16GB` for an
+# M1 Pro with 16 cores. Any other text goes to the reader of names.
+_PLACEHOLDER = "Type M1 16GB or rtx4090, and press Enter"
 # The links that answer "Which one?".
 MAX_ALTERNATIVES = 12
 
@@ -28,6 +30,7 @@ def one(medians: Medians, label: str, key: str) -> Purchase | None:
         dict.fromkeys(filter(None, [*listings.choices(medians), current])),
         None,
         placeholder=_PLACEHOLDER,
+        filter_mode="contains",
         accept_new_options=True,
         width=400,
         **address.tied(key, current),
@@ -51,6 +54,7 @@ def several(
         dict.fromkeys([*options, *current]),
         max_selections=most,
         placeholder=_PLACEHOLDER,
+        filter_mode="contains",
         accept_new_options=True,
         select_all=False,
         wrap=True,

@@ -9,7 +9,7 @@ from macbench_aggregator.ranking.medians import Figures, Medians
 from macbench_aggregator.views import listings, offers, wording
 from macbench_aggregator.views.compare import measured_otherwise
 from macbench_aggregator.views.filters import Filters
-from macbench_aggregator.views.leaderboard import status_of
+from macbench_aggregator.views.leaderboard import note_of, status_of
 from macbench_aggregator.views.offers import Entry, Offer
 from macbench_aggregator.views.selection import chosen
 from macbench_shared.amounts import Money
@@ -84,7 +84,7 @@ def value(medians: Medians, question: Question) -> tuple[list[Value], list[str]]
     rows = [row for own in priced.values() for row in own]
     has_price = {purchase.hardware for purchase, own in priced.items() if own}
     rows += [
-        _row(question, Purchase(name), figures)
+        _row(question, Purchase(name), figures, note=note_of(figures))
         for name, own in by_hardware.items()
         for figures in own
         if figures.median and name not in has_price

@@ -230,7 +230,7 @@ def test_every_page_fits_a_phone_and_takes_any_link(site, page):
 def test_a_filter_is_in_sight_clears_in_one_click_and_stays_on_its_page(site, page):
     both = urlencode({"hardware": ["M1 8GB", "rtx4090"], "workload": HEADLINE}, True)
     visit(page, f"{site.url}/compare?{both}")
-    page.get_by_role("link", name=f"{M1} with 8 GB").first.click()
+    page.get_by_role("row", name=HEADLINE).get_by_role("link", name=f"{M1} with 8 GB").click()
     expect(page.locator("h1")).to_have_text(f"{M1} with 8 GB")
     go(page, "Compare")
     expect(answer(page)).to_contain_text(f"{CARD} is 40 times as fast")
@@ -263,15 +263,15 @@ def test_the_pickers_take_names_as_people_type_them(site, page):
     visit(page, f"{site.url}/generations")
     workload = page.locator(".heading").first.inner_text()
     enter(page, "My chip", 'MacBook Pro 13" M1 16GB', role="combobox")
-    expect(answer(page)).to_contain_text(f"{MAX}, would gain {tokens(MAX) / 335 - 1:+.0%}")
+    expect(answer(page)).to_contain_text(f"{MAX}, would gain {market.score(MAX) / 750 - 1:+.0%}")
     expect(page.locator(".notice")).to_contain_text("made no difference")
     expect(page.locator(".heading").first).to_have_text(workload)
 
-    visit(page, f"{site.url}/generations?baseline=M2")
+    visit(page, f"{site.url}/generations?baseline=M2&workload=score")
     expect(page.locator(".notice")).to_contain_text("Which one?")
     page.get_by_role("link", name="Apple M2 (8-core GPU, laptop)").first.click()
     expect(page.locator(".notice")).to_contain_text("no figure here")
-    expect(page.locator(".heading").first).to_have_text(workload)
+    expect(page.locator(".heading").first).to_contain_text("The score")
 
 
 def test_a_value_link_keeps_its_meaning_and_its_download_has_the_question(site, page, tmp_path):
@@ -290,7 +290,7 @@ def test_a_value_link_keeps_its_meaning_and_its_download_has_the_question(site, 
         }
     page.get_by_text("Sort and search").first.click()
     grid = page.get_by_test_id("stDataFrame")
-    expect(grid.get_by_role("columnheader", name="Speed (tokens/s)")).to_be_attached()
+    expect(grid.locator("th").nth(1)).to_have_text("Speed (tokens/s)")
 
 
 def test_the_download_of_a_figures_reports_has_them_all(site, page):
