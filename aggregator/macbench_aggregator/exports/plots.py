@@ -35,6 +35,9 @@ def leaderboard(rows: Sequence[Standing], others: Sequence[Published], filters: 
     new = [row for row in rows if row.speed and not row.established]
     failed = sorted((row for row in rows if not row.speed), key=lambda row: not row.established)
     shown = [*ranked, *new[: SIDE_BARS if ranked else LEADING_BARS], *failed[:SIDE_BARS]]
+    if not ranked:
+        # On a board of one's own, "unconfirmed" would be said of every row, and tell nothing.
+        shown = [replace(row, established=True) for row in shown]
     bars = [_bar(row, f"{row.rank}. " if row.rank else "", row.note) for row in shown]
     # Published figures stand in until both Macs and cards have reported.
     if {row.vendor for row in ranked} >= {"Apple", "NVIDIA"}:

@@ -102,6 +102,3 @@ def tidy_name(name: str) -> str:
     # Drivers differ in these two spellings.
     name = re.sub(r"(?<=\d0)Ti\b", " Ti", re.sub(r"^GeForce", "NVIDIA GeForce", name))
     return " ".join(name.split()) or "Unknown chip"
-
-
-_tidy = tidy_name
