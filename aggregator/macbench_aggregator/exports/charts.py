@@ -35,6 +35,8 @@ INK = "currentColor"
 PICTURE_PIXELS, PICTURE_CHARACTERS = 720, 115
 # A bar with its name, a line of small print, and the room beyond the longest bar for its figure.
 ROW_PIXELS, DETAIL_PIXELS, CAPTION_PIXELS = 38, 14, 150
+# One line of a legend.
+LEGEND_PIXELS = 18
 # A doubtful figure may be this many times the longest other bar before its own is cut short.
 MAX_STRETCH = 2
 # XML cannot hold these, and the renderer fails on them.

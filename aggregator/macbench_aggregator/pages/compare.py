@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from macbench_aggregator.exports import plots
+from macbench_aggregator.exports import comparisons, plots
 from macbench_aggregator.pages import address, pickers, widgets
 from macbench_aggregator.pages import filters as filter_row
 from macbench_aggregator.ranking.medians import Medians
@@ -33,7 +33,7 @@ def show(service: Service) -> None:
         widgets.chart(plots.compared(own, others, filters), "speeds")
     rows = compare.answered(every)
     if shared := compare.answered(rows, least=2):
-        widgets.chart(plots.ratios(shared, filters), "compare")
+        widgets.chart(comparisons.ratios(shared, filters), "compare")
     if rows:
         widgets.table(compare.Comparison, rows, "compare")
         st.caption(
@@ -53,5 +53,5 @@ def _batches(medians: Medians, filters: Filters, purchases: list[Purchase]) -> N
     st.caption("Where no batch failed, a larger one may fit. `macbench-agent sweep` finds out.")
     widgets.table(batches.Fit, batches.fits(medians, filters, purchases), "fits")
     if len({point.batch_size for point in points if point.speed}) > 1:
-        widgets.chart(plots.curves(points), "curves")
+        widgets.chart(comparisons.curves(points), "curves")
         widgets.table(batches.CurvePoint, points, "curves")

@@ -55,19 +55,16 @@ def _over_time(service: Service, group: str, found: fleet.Fleet) -> None:
 def _how_to_join(service: Service, group: str) -> None:
     st.subheader("Add a machine", anchor=False)
     st.write("Run this on it. The first report founds the group; later ones need the same secret.")
-    command = (
-        "MACBENCH_GROUP_SECRET='YOUR SECRET' macbench-agent submit "
-        f'{widgets.server_flags(service)} --group {group} --label "Studio 1"'
-    )
-    st.code(command, "bash", wrap_lines=True)
+    _command("submit", service, f'--group {group} --label "Studio 1"')
     st.caption("The secret has at least 12 characters. The label is public.")
 
 
 def _how_to_retire(service: Service, group: str) -> None:
     st.subheader("Retire a machine", anchor=False)
     st.write("Run this anywhere. The machine is no longer watched, and its results stay.")
-    command = (
-        "MACBENCH_GROUP_SECRET='YOUR SECRET' macbench-agent retire "
-        f'"Studio 1" {widgets.server_flags(service)} --group {group}'
-    )
-    st.code(command, "bash", wrap_lines=True)
+    _command('retire "Studio 1"', service, f"--group {group}")
+
+
+def _command(command: str, service: Service, flags: str) -> None:
+    agent = "MACBENCH_GROUP_SECRET='YOUR SECRET' macbench-agent"
+    st.code(f"{agent} {command} {widgets.server_flags(service)} {flags}", "bash", wrap_lines=True)
