@@ -17,6 +17,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from macbench_aggregator import pages
+from macbench_aggregator.exports import charts
 from macbench_aggregator.store import backups, database, ledger
 from macbench_shared import paths
 from tests import programs
@@ -99,7 +100,10 @@ def test_users_text_stays_text_in_every_export(app, command, tmp_path):
     assert not any(tag in page for tag in ("<script", "<img", "src=", "href="))
 
 
-def test_snapshot_backup_and_rebuild_each_give_the_same_standings(app, command, tmp_path):
+def test_snapshot_backup_and_rebuild_each_give_the_same_standings(
+    app, command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(charts, "inline", lambda specs, width: [""] * len(specs))
     app.upload_all(crowd(30))
     approved, held = (app.upload(envelope(n, duration_seconds=0.1)).json()["id"] for n in "xy")
     assert "1 of 1 (0 before)" in command("approve", approved)

@@ -65,20 +65,25 @@ def store_batch(
             outcomes.append(Stored(arrival.id, new=intake.take(arrival)))
         except Refusal as refusal:
             outcomes.append(refusal)
-    intake.write()
-    ids = [arrival.id for arrival in batch]
-    held = held_results(db, ids)
-    query = "SELECT id, state, hold FROM report_states WHERE state != 'accepted' AND id IN ?"
-    holds = {id: hold if state == "held" else HIDDEN for id, state, hold in rows_of(db, query, ids)}
+    not_held = intake.write()
+    # Asking the store about every report would slow all uploads.
+    ids = [arrival.id for arrival in batch if arrival.id not in not_held]
+    holds, held = (_holds(db, ids), held_results(db, ids)) if ids else ({}, {})
     for arrival, outcome in zip(batch, outcomes, strict=True):
         if isinstance(outcome, Stored):
-            outcome.hold, outcome.held_results = holds.get(arrival.id), held[arrival.id]
+            outcome.hold, outcome.held_results = holds.get(arrival.id), held.get(arrival.id, {})
             results = sum(row.place is not None for row in arrival.derived.rows)
             outcome.has_others = len(outcome.held_results) < results
             if (claim := arrival.derived.claim) and outcome.new and not outcome.hold:
                 joined = claim.group_key and claim.group_key == group_key(db, claim.group_name)
                 outcome.notice = None if joined else NOT_JOINED
     return outcomes
+
+
+def _holds(db: Cursor, ids: Sequence[str]) -> dict[str, str]:
+    """Why whole reports do not count."""
+    query = "SELECT id, state, hold FROM report_states WHERE state != 'accepted' AND id IN ?"
+    return {id: hold if state == "held" else HIDDEN for id, state, hold in rows_of(db, query, ids)}
 
 
 def group_key(db: Cursor, name: str) -> str | None:
@@ -154,13 +159,21 @@ class _Intake:
             self._established.add(machine)
         return True
 
-    def write(self) -> None:
+    def write(self) -> set[str]:
+        """Returns the ids of the new reports of which nothing is held."""
         insert(self._db, "reports", ReportRow, self._reports)
         ledger.mark_reviewed_elsewhere(self._db, self._reviewed_elsewhere)
         # After a restore, a report can arrive that the operator has already hidden or approved.
         subjects = {subject for _, subject in self._decided}
         decided = [row.number for row in self._reports if row.id in subjects]
-        review.add(self._db, self._entries, decided)
+        changed = review.add(self._db, self._entries, decided)
+        return {
+            row.id
+            for row, entry in zip(self._reports, self._entries, strict=True)
+            if entry.accepted
+            and row.number not in changed
+            and not any(result.held for result in entry.derived.rows)
+        }
 
     def _check_allowed(self, arrival: Arrival) -> None:
         if ("withdraw", arrival.id) in self._decided:

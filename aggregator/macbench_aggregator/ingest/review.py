@@ -51,21 +51,20 @@ class _Touched:
     series: set[int] = field(default_factory=set)
     timings: set[int] = field(default_factory=set)
 
-    def add(self, rows: Iterable[tuple[int, int | None]]) -> None:
-        for series, timings in rows:
-            self.series.add(series)
-            if timings is not None:
-                self.timings.add(timings)
 
+def add(db: Cursor, entries: Sequence[Entry], decided: Collection[int]) -> set[int]:
+    """Store the rows of new reports. `decided` numbers those about which there is a decision.
 
-def add(db: Cursor, entries: Sequence[Entry], decided: Collection[int]) -> None:
-    """Store the rows of new reports. `decided` numbers those about which there is a decision."""
-    touched = _Touched()
-    touched.add((row.series, row.timings) for entry in entries for row in entry.derived.rows)
+    Returns the numbers of the reports, new or old, whose rows were then derived again.
+    """
+    rows = [row for entry in entries for row in entry.derived.rows]
     _insert(db, entries)
     _replace_rows(db, decided)
-    if _review(db, touched) or any(entry.derived.claim for entry in entries):
+    timings = suspects.repeated_timings(db, [row.timings for row in rows if row.timings])
+    changed = _review(db, _Touched({row.series for row in rows}, set(timings)))
+    if changed or any(entry.derived.claim for entry in entries):
         ledger.settle_groups(db)
+    return changed | set(decided)
 
 
 def derive_again(db: Cursor, numbers: Collection[int]) -> None:
@@ -84,7 +83,7 @@ def derive_all(db: Cursor, progress: Callable[[int, int], None]) -> list[str]:
         done += len(batch)
     progress(done, total)
     series = {number for (number,) in rows_of(db, "SELECT series FROM series")}
-    _review(db, _Touched(series, set(suspects.all_repeated_timings(db))))
+    _review(db, _Touched(series, set(suspects.repeated_timings(db))))
     ledger.settle_groups(db)
     return failed
 
@@ -98,15 +97,14 @@ def stored_reports(db: Cursor) -> Iterator[list[StoredReport]]:
         yield [StoredReport._make((*row, packed[row[0]])) for row in _states(db, span)]
 
 
-def _review(db: Cursor, touched: _Touched) -> bool:
-    """Returns whether any report became a copy, or ceased to be one."""
+def _review(db: Cursor, touched: _Touched) -> set[int]:
+    """Returns the numbers of the reports that became suspect, or ceased to be."""
     copies = _update(db, "copies", suspects.Copy, "timings", touched.timings, suspects.copies)
     # A copy sets no norm, so copies are settled first. An outlier does, so one round is enough.
     series = touched.series | _replace_rows(db, copies).series
-    _replace_rows(
-        db, _update(db, "outliers", suspects.Outlier, "series", series, suspects.outliers)
-    )
-    return bool(copies)
+    outliers = _update(db, "outliers", suspects.Outlier, "series", series, suspects.outliers)
+    _replace_rows(db, outliers)
+    return copies | outliers
 
 
 def _update(
@@ -131,7 +129,9 @@ def _update(
 def _replace_rows(db: Cursor, numbers: Collection[int]) -> _Touched:
     touched = _Touched()
     for batch in _batches(numbers, BATCH_SIZE):
-        touched.add(rows_of(db, "SELECT series, timings FROM results WHERE report IN ?", batch))
+        rows = rows_of(db, "SELECT series, timings FROM results WHERE report IN ?", batch)
+        touched.series |= {series for series, _ in rows}
+        touched.timings |= {timings for _, timings in rows if timings}
         ledger.forget_derived(db, batch)
         # One at a time, by the primary key, so that no other envelope is read.
         stored = [

@@ -29,9 +29,6 @@ WITH votes AS (
 SELECT report, place, series, workload, speed > fastest FROM results JOIN limits USING (series)
 WHERE status = 'ok' AND speed NOT BETWEEN slowest AND fastest
 """
-_REPEATED = """
-SELECT timings FROM results WHERE timings IN ? GROUP BY timings HAVING min(machine) != max(machine)
-"""
 _COPIES = """
 SELECT DISTINCT report, timings FROM (
     SELECT report, timings FROM results JOIN reports ON report = number WHERE timings IN ?
@@ -64,14 +61,17 @@ def outliers(db: Cursor, series: Sequence[int]) -> set[Outlier]:
 
 
 def copies(db: Cursor, timings: Sequence[int]) -> set[Copy]:
-    # Nearly always none is repeated, and the second query is not needed.
-    repeated = [each for (each,) in rows_of(db, _REPEATED, timings)]
-    return {Copy(*row) for row in rows_of(db, _COPIES, repeated)} if repeated else set()
+    return {Copy(*row) for row in rows_of(db, _COPIES, timings)}
 
 
-def all_repeated_timings(db: Cursor) -> list[int]:
-    query = _REPEATED.replace("IN ?", "IS NOT NULL")
-    return [each for (each,) in rows_of(db, query)]
+def repeated_timings(db: Cursor, among: Sequence[int] | None = None) -> list[int]:
+    """Those that several keys have sent. This is far quicker than looking for copies."""
+    scope, values = ("IS NOT NULL", []) if among is None else ("IN ?", [among])
+    query = (
+        f"SELECT timings FROM results WHERE timings {scope} "
+        "GROUP BY timings HAVING min(machine) != max(machine)"
+    )
+    return [each for (each,) in rows_of(db, query, *values)]
 
 
 def _outlier_reason(workload: str, is_fast: bool) -> str:
