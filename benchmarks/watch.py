@@ -17,6 +17,7 @@ import psutil
 import macbench
 from benchmarks.commands import target
 from macbench_shared.analysis.statistics import estimate_median
+from macbench_shared.analysis.watched import shares
 
 SCRIPTS = str(Path(__file__).with_name("watched_scripts.py"))
 TORCH = str(Path(__file__).parent.parent / ".tools/envs/torch/bin/python")
@@ -33,9 +34,13 @@ def accuracy(script: str, folder: Path) -> None:
     subprocess.run([*WATCH, "--output", str(report), "--", *command], check=True, **QUIET)
     loaded, times = macbench.load(report), json.loads(clock.read_text())
     steps = sum(steps for steps, _ in loaded.signed.report.results[0].trials[0].samples)
-    own, reported = (times[-1] - times[-1 - steps]) / steps, loaded.results[0].step_seconds
+    # The script's clock runs on between epochs, which watch reports as outside the steps.
+    outside = shares(loaded.signed.report.results[0]).outside
+    own = (times[-1] - times[-1 - steps]) / steps
+    reported = loaded.results[0].step_seconds / (1 - outside)
     target(
-        f"{script}: {1000 * reported:.3f} ms a step by watch, {1000 * own:.3f} ms by the script's "
+        f"{script}: {1000 * reported:.3f} ms a step by watch ({outside:.1%} of it outside), "
+        f"{1000 * own:.3f} ms by the script's "
         f"clock over {steps} steps, {reported / own - 1:+.1%} (within {ALLOWED_ERROR:.0%})",
         abs(reported / own - 1) <= ALLOWED_ERROR,
     )

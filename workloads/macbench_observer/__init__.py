@@ -21,7 +21,7 @@ FOLDER_VARIABLE = "MACBENCH_OBSERVER_FOLDER"
 LOADED_FILE, MESSAGES_FILE, STOP_FILE, WHOLE_FILE = "loaded", "messages", "stop", "whole"
 # When the script has imported one of these, our module of that name attaches itself to it.
 _ADAPTERS = {
-    "torch": "torch_loop",
+    "torch": "torch_hooks",
     "transformers.trainer": "trainer_callback",
     "mlx_lm.tuner.trainer": "mlx_tuner",
     "keras.src.trainers.epoch_iterator": "keras_fit",
@@ -36,6 +36,16 @@ def install() -> None:
 
 def shared_file(name: str) -> str:
     return os.environ[FOLDER_VARIABLE] + os.sep + name
+
+
+def _attach(module: ModuleType) -> None:
+    """A release that the observer does not understand must still import, and perhaps go unused."""
+    from macbench_observer import messages, session
+
+    try:
+        importlib.import_module(f"{__name__}.{_ADAPTERS[module.__name__]}").attach(module)
+    except Exception as error:
+        session.send(messages.Unsupported(f"{module.__name__}: {type(error).__name__}: {error}"))
 
 
 class _Finder:
@@ -53,8 +63,7 @@ class _Finder:
         def execute_and_attach(module: ModuleType) -> None:
             execute(module)
             if module.__name__ == name:
-                adapter = importlib.import_module(f"{__name__}.{_ADAPTERS[name]}")
-                adapter.attach(module)
+                _attach(module)
 
         spec.loader.exec_module = execute_and_attach  # type: ignore[method-assign]
         return spec

@@ -124,16 +124,15 @@ class _Fit:
 _fit: _Fit | None = None
 
 
-@harmless
 def attach(iterators: Any) -> None:
     from keras.src.callbacks.callback_list import CallbackList
 
+    enumerate_batches = iterators.EpochIterator._enumerate_iterator
     _after(CallbackList, "on_train_begin", _begin)
     _after(CallbackList, "on_train_end", _end)
     for name in vars(_Fit):
         if name.startswith("on_"):
             _after(CallbackList, name, functools.partial(_pass_on, name))
-    enumerate_batches = iterators.EpochIterator._enumerate_iterator
 
     def observed(epoch: Any) -> Iterator[Any]:
         fit, report = _fit, None
@@ -142,7 +141,7 @@ def attach(iterators: Any) -> None:
             if fit.recorder.sees_fetches:
                 report = fit.fetched
             else:
-                fit.stated_batch_size = epoch.data_adapter.batch_size
+                fit.stated_batch_size = harmless(lambda: epoch.data_adapter.batch_size)()
         for *places, source in enumerate_batches(epoch):
             yield (*places, keras_batches.timed(report, source) if report else source)
 

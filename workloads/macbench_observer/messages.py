@@ -93,3 +93,10 @@ class Broken:
     """The observer met something that it did not expect, and has left the script alone since."""
 
     explanation: str
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """The script imported a framework whose release the observer cannot attach itself to."""
+
+    explanation: str

@@ -113,9 +113,10 @@ class _Loop:
         )
 
 
-@harmless
 def attach(trainer: Any) -> None:
     train, signature = trainer.train, inspect.signature(trainer.train)
+    if missing := {"model", "args", "iterate_batches"} - set(signature.parameters):
+        raise TypeError(f"its train takes no {min(missing)}")
 
     @functools.wraps(train)
     def observed_train(*arguments: Any, **keywords: Any) -> Any:

@@ -44,7 +44,8 @@ _saves_changed = threading.Condition()
 
 def send(message: Any) -> None:
     """One write of one line, so that the lines of several processes do not mix."""
-    line = f"{os.getpid()} {type(message).__name__} {json.dumps(asdict(message), default=str)}\n"
+    fields = json.dumps(asdict(message), default=str, skipkeys=True)
+    line = f"{os.getpid()} {type(message).__name__} {fields}\n"
     with contextlib.suppress(OSError), _MESSAGES.open("ab", buffering=0) as file:
         file.write(line.encode())
 

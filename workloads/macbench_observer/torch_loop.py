@@ -1,4 +1,4 @@
-"""Observes any PyTorch loop: its updates, forward and backward passes, DataLoaders and saves."""
+"""Follows any PyTorch loop, and tells its training steps from its evaluation."""
 
 from __future__ import annotations
 
@@ -25,8 +25,7 @@ from macbench_observer.torch_batches import Tally
 # model itself. Its parts are then watched instead, down to this depth.
 MAX_DEPTH = 2
 
-_is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
-_never_compiled = getattr(torch, "_disable_dynamo", lambda function: function)
+is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
 
 
 @dataclass
@@ -105,6 +104,10 @@ class Loop:
 
     @harmless
     def backward_done(self) -> None:
+        # What looked like evaluation was training: the script has left its model in that mode.
+        if self.recorder.is_paused and not self._tally.calls:
+            for model in self._models.values():
+                model.was_training = False
         self._tally.backward_passes += 1
         self._has_gradient = False
         self.recorder.end_batch()
@@ -187,84 +190,16 @@ def begin_again() -> None:
     loop.autocast = autocast
 
 
-@harmless
-def attach(_: Any) -> None:
-    register_optimizer_step_post_hook(_never_compiled(_updated))
-    _wrap(torch.autograd, "backward", _backward)
-    _wrap(torch.autocast, "__enter__", _enter_autocast)
-    _wrap(torch, "save", _save)
-    _wrap(dataloader.DataLoader, "__iter__", _start_loader)
-    _wrap(dataloader._BaseDataLoaderIter, "__next__", _fetch)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=begin_again)
-
-
-def _wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        return around(original, *arguments, **keywords)
-
-    setattr(owner, name, wrapper)
-
-
 @functools.cache
 def _report_calls(kind: Any) -> None:
     """This changes the class, because a hook on the module would be saved in its checkpoints."""
     own = vars(kind).get("__call__")
 
     def call(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        if not _is_compiling() and type(module) is kind:
+        if not is_compiling() and type(module) is kind:
             loop.called(module, arguments, keywords)
         if own:
             return own(module, *arguments, **keywords)
         return super(kind, module).__call__(*arguments, **keywords)
 
     kind.__call__ = call
-
-
-@harmless
-def _updated(optimizer: Any, *_: Any) -> None:
-    if session.state.is_inside_keras:
-        return
-    if loop.is_replaced_by(optimizer):
-        begin_again()
-    loop.updated(optimizer)
-
-
-def _backward(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    returned = original(*arguments, **keywords)
-    # Checkpointing runs backward passes of its own, inside the script's.
-    if not _is_compiling() and loop.is_own_thread and torch._C._current_graph_task_id() < 0:
-        loop.backward_done()
-    return returned
-
-
-def _enter_autocast(original: Any, context: Any) -> Any:
-    if getattr(context, "_enabled", False) and torch.is_grad_enabled():
-        loop.autocast = str(context.fast_dtype).removeprefix("torch.")
-    return original(context)
-
-
-def _save(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    is_timed = loop.is_own_thread and not session.state.is_broken
-    with session.saving(), loop.recorder.outside() if is_timed else contextlib.nullcontext():
-        return original(*arguments, **keywords)
-
-
-def _start_loader(original: Any, loader: Any) -> Any:
-    """Starting its workers, at each epoch, is part of the wait for data."""
-    started = time.perf_counter()
-    iterator = original(loader)
-    if loop.is_own_thread:
-        harmless(loop.recorder.fetched)(time.perf_counter() - started)
-    return iterator
-
-
-def _fetch(original: Any, iterator: Any) -> Any:
-    started = time.perf_counter()
-    batch = original(iterator)
-    if loop.is_own_thread:
-        loop.fetched(iterator, time.perf_counter() - started)
-    return batch

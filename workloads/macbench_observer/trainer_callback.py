@@ -30,6 +30,5 @@ class MacbenchCallback(TrainerCallback):  # type: ignore[misc]
     on_prediction_step = on_save = on_evaluate
 
 
-@harmless
 def attach(trainer: Any) -> None:
     trainer.DEFAULT_CALLBACKS.append(MacbenchCallback)

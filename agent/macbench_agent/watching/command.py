@@ -20,12 +20,14 @@ import macbench_observer as observer
 from macbench_agent.machine.platforms import Platform
 from macbench_agent.measure.listener import Listener
 from macbench_agent.measure.worker import POLL_SECONDS
+from macbench_agent.watching.channel import Channel
 from macbench_agent.watching.training import Training
 from macbench_observer import messages
 from macbench_shared.errors import UserError
 
 # A shell that gets Ctrl-C does not go on to its next command, which might publish the model.
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
+COVERED = "PyTorch's optimisers, transformers' Trainer, mlx-lm's trainer and Keras 3's fit"
 # The user is told what is happening when nothing has for this long.
 PATIENCE_SECONDS = 60
 # After Ctrl-C in a terminal, a script that is only starting up has ended within this time.
@@ -46,6 +48,7 @@ class Ending:
     # Several processes trained at the same time.
     is_parallel: bool = False
     observer_error: str | None = None
+    unsupported_framework: str | None = None
 
 
 class Command:
@@ -63,8 +66,8 @@ class Command:
 
     def run(self, stdout: int | None) -> Ending:
         with TemporaryDirectory(prefix="macbench-", ignore_cleanup_errors=True) as scratch:
-            self._folder, ending = Path(scratch), self._ending
-            environment = self._lend_observer()
+            self._channel, ending = Channel(Path(scratch), self._whole), self._ending
+            environment = self._channel.environment()
             self._started = time.monotonic()
             # It keeps the terminal, so it can ask questions, and gets the user's own Ctrl-C.
             try:
@@ -74,38 +77,26 @@ class Command:
                     f"Cannot run {self._words[0][:200]}: {error.strerror}. After --, write the "
                     "command as you would in a terminal, such as `python train.py`."
                 ) from error
-            with (self._folder / observer.MESSAGES_FILE).open("rb") as said:
-                self._follow_through_interruptions(process, said)
+            self._follow_through_interruptions(process)
             ending.exit_code = process.wait()
             ending.duration_seconds = time.monotonic() - self._started
-            ending.observer_was_loaded = (self._folder / observer.LOADED_FILE).exists()
+            ending.observer_was_loaded = self._channel.observer_was_loaded
         for training in ending.trainings:
             training.conditions()
         return ending
 
-    def _lend_observer(self) -> dict[str, str]:
-        """The script's variables. Only the observer is on its path: nothing else of macbench is."""
-        lent = self._folder / "path"
-        package = shutil.copytree(observer.__path__[0], lent / observer.__name__)
-        shutil.copy(package / "startup.py", lent / "sitecustomize.py")
-        (self._folder / observer.MESSAGES_FILE).touch()
-        if self._whole:
-            (self._folder / observer.WHOLE_FILE).touch()
-        path = os.pathsep.join(filter(None, [str(lent), os.environ.get("PYTHONPATH")]))
-        return os.environ | {"PYTHONPATH": path, observer.FOLDER_VARIABLE: str(self._folder)}
-
     def _follow_through_interruptions(
-        self, process: subprocess.Popen[bytes], said: IO[bytes]
+        self, process: subprocess.Popen[bytes]
     ) -> None:
         """The script may be saving its work, so only a second interruption ends it by force."""
         try:
-            self._follow(process, said)
+            self._follow(process)
         except KeyboardInterrupt:
             self._ending.was_interrupted = True
             try:
                 self._notice("Waiting for the script to end. Press Ctrl-C again to end it at once.")
                 self._pass_interruption_on(process)
-                self._follow(process, said)
+                self._follow(process)
             except KeyboardInterrupt:
                 for each in self._processes:
                     with contextlib.suppress(psutil.Error):
@@ -126,11 +117,11 @@ class Command:
                     each.send_signal(signal.SIGINT)
             self._stop()
 
-    def _follow(self, process: subprocess.Popen[bytes], said: IO[bytes]) -> None:
+    def _follow(self, process: subprocess.Popen[bytes]) -> None:
         while True:
             # A launcher may end before the process that trains.
             has_ended = process.poll() is not None and not any(map(_is_alive, self._processes))
-            for pid, message in _new_messages(said):
+            for pid, message in self._channel.new_messages():
                 self._take(pid, message)
             if has_ended:
                 return
@@ -165,6 +156,8 @@ class Command:
                     self._latest.pop(pid).conditions()
             case messages.Broken():
                 ending.observer_error = message.explanation
+            case messages.Unsupported():
+                ending.unsupported_framework = message.explanation
 
     def _decide(self) -> None:
         ending, now = self._ending, time.monotonic()
@@ -173,7 +166,7 @@ class Command:
         if ending.observer_error:
             self._tell_once("macbench can no longer follow the script, and leaves it running.")
         if not ending.trainings and now - self._started > PATIENCE_SECONDS:
-            self._tell_once("macbench has not yet seen a training step, and goes on watching.")
+            self._tell_once(f"No training step yet. macbench goes on watching for {COVERED}.")
         if self._stop_time and now - self._stop_time > PATIENCE_SECONDS and ending.was_stopped:
             self._tell_once("The script was asked to stop, and macbench is waiting until it does.")
         is_known = any(training.series.is_enough for training in ending.trainings)
@@ -181,7 +174,6 @@ class Command:
             self._stop()
 
     def _stop(self) -> None:
-        """The observer acts on the file at the end of a step, when nothing is being written."""
         if self._stop_time:
             return
         self._stop_time = time.monotonic()
@@ -189,7 +181,7 @@ class Command:
             with contextlib.suppress(psutil.Error):
                 for shell in _shells_above(process):
                     shell.send_signal(signal.SIGINT)
-        (self._folder / observer.STOP_FILE).touch()
+        self._channel.ask_to_stop()
 
     def _tell_once(self, text: str) -> None:
         if text not in self._told:
@@ -208,16 +200,3 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
-
-
-def _new_messages(file: IO[bytes]) -> Iterator[tuple[int, object]]:
-    """Those whose lines have been completed since the last call."""
-    while (line := file.readline()).endswith(b"\n"):
-        pid, name, fields = line.split(b" ", 2)
-        yield int(pid), _parser(name.decode()).validate_json(fields)
-    file.seek(-len(line), os.SEEK_CUR)
-
-
-@cache
-def _parser(name: str) -> TypeAdapter[object]:
-    return TypeAdapter(getattr(messages, name))

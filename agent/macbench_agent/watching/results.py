@@ -7,7 +7,7 @@ from typing import cast, get_args
 
 from macbench_agent.machine import variables
 from macbench_agent.machine.platforms import Platform
-from macbench_agent.watching.command import Ending
+from macbench_agent.watching.command import COVERED, Ending
 from macbench_agent.watching.sampling import timings
 from macbench_agent.watching.training import Training
 from macbench_observer.messages import Window
@@ -27,7 +27,6 @@ from macbench_shared.contract.report import (
     Work,
 )
 
-_COVERED = "PyTorch's optimisers, transformers' Trainer, mlx-lm's trainer and Keras 3's fit"
 
 
 class NotMeasured(Exception):
@@ -50,13 +49,18 @@ def chosen(ending: Ending) -> Training:
         return max(ending.trainings, key=lambda training: training.series.seconds)
     if ending.was_interrupted or ending.exit_code:
         raise NotMeasured(f"The command {_how_it_ended(ending)} before its first training step.")
+    if ending.unsupported_framework:
+        raise NotMeasured(
+            "No training step was seen, perhaps because macbench cannot observe this release of "
+            f"the framework ({ending.unsupported_framework[:300]}). Upgrade it, or macbench."
+        )
     if not ending.observer_was_loaded:
         raise NotMeasured(
             "No training step was seen, because the command started no Python that macbench could "
             "observe. It needs Python 3.9 or later on this machine, outside any container, without "
             "-I, -E or -S. If the command sets PYTHONPATH, have it keep the old value too."
         )
-    raise NotMeasured(f"The command never took a training step. macbench sees {_COVERED}.")
+    raise NotMeasured(f"The command never took a training step. macbench sees {COVERED}.")
 
 
 def result_of(ending: Ending, workload: str, platform: Platform, whole: bool) -> Result:

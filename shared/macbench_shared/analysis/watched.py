@@ -44,7 +44,7 @@ def padded_length(result: Result) -> float | None:
 
 def counts_samples(result: Result) -> bool:
     """If not, the result's speed is in steps."""
-    return all(work.samples for work in _work(result))
+    return not result.watched or any(work.samples for work in _work(result))
 
 
 def projected_seconds(result: Result) -> float | None:

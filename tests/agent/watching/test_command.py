@@ -162,6 +162,13 @@ train(10**6)
     assert (tmp_path / "saved").read_text() == "once"
 
 
+def test_a_framework_that_cannot_be_observed_still_imports_and_is_named(tmp_path):
+    (tmp_path / "torch.py").write_text("release = 'ancient'")
+    ended = agent("watch", *stepper(tmp_path, "import torch; print(torch.release)"), code=3)
+    assert ended.stdout == "ancient\n"
+    assert "cannot observe this release" in ended.stderr
+
+
 def test_the_observer_needs_nothing_but_the_standard_library(tmp_path):
     """`-S` leaves out site-packages, as in a Python without macbench."""
     import macbench_observer

@@ -15,6 +15,7 @@ TORCH_LOOPS = {
     **dict.fromkeys(["healthy", "slow_loader", "slow_generator", "cached_loader"], 8),
     **dict.fromkeys(["evaluating", "pausing", "teacher", "two_views", "gan", "pickled"], 8),
     **dict.fromkeys(["forward_by_name", "checkpointed", "compiled", "autocast"], 8),
+    "left_in_evaluation_mode": 8,
     **{"accumulating": 24, "no_loader": 16, "time_first": 20, "padded": 2, "no_module": None},
 }
 

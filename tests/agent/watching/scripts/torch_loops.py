@@ -88,6 +88,11 @@ def evaluating():
     train(model, loader(), after_step=evaluate)
 
 
+def left_in_evaluation_mode():
+    model = nn.Linear(4, 2)
+    train(model, loader(), after_step=lambda step: step == 3 and model.eval())
+
+
 def pausing():
     train(Slow(4, 2), loader(), after_step=lambda step: step == 6 and time.sleep(0.5))
 
@@ -169,7 +174,7 @@ def no_module():
 def pickled():
     model, file = nn.Sequential(nn.Linear(4, 2)), io.BytesIO()
     train(model, loader(), after_step=lambda step: torch.save(model, file))
-    assert b"macbench" not in file.getvalue() + pickle.dumps(model)
+    assert b"macbench" not in file.getvalue() + pickle.dumps((model, torch.save))
 
 
 for name in sys.argv[1:]:
