@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,9 +14,17 @@ class LanguageModel:
     config: dict[str, Any]
     training: Literal["lora", "qlora", "full"]
     rank: int | None = None
-    # The names of the layers that have adapters.
+    # The names of the layers that have adapters, or `all`.
     targets: tuple[str, ...] = ()
     checkpointing: bool = False
+
+
+def adapter_targets(adapted: Collection[str], linear: Collection[str]) -> tuple[str, ...]:
+    """From the dotted names of the layers that have adapters, and of every linear layer."""
+    targets = {name.rpartition(".")[2] for name in adapted}
+    # An adapted layer has linear layers inside it, and the output layer seldom gets an adapter.
+    is_all = all(not {*targets, "lm_head"}.isdisjoint(name.split(".")) for name in linear)
+    return ("all",) if targets and is_all else tuple(sorted(targets))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from typing import Any
 import mlx.core as mx
 from mlx.utils import tree_flatten
 
-from macbench_observer.messages import LanguageModel, Started
+from macbench_observer.messages import LanguageModel, Started, adapter_targets
 from macbench_observer.recorder import Recorder, Step
 from macbench_observer.session import harmless
 
@@ -103,12 +103,13 @@ class _Loop:
         sizes = getattr(self._model, "args", None)
         if not (dataclasses.is_dataclass(sizes) and (adapted or is_whole)):
             return None
+        linear = [name for name, part in modules.items() if "Linear" in type(part).__name__]
         is_quantised = any(hasattr(part, "bits") for part in modules.values())
         return LanguageModel(
             config={name: value for name, value in vars(sizes).items() if value is not None},
             training="full" if not adapted else "qlora" if is_quantised else "lora",
             rank=max((min(part.lora_a.shape[-2:]) for part in adapted.values()), default=None),
-            targets=tuple(sorted({name.rpartition(".")[2] for name in adapted})),
+            targets=adapter_targets(adapted, linear),
             checkpointing=bool(self._settings.grad_checkpoint),
         )
 

@@ -54,7 +54,11 @@ def _updated(optimizer: Any, *_: Any) -> None:
 def _backward(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
     returned = original(*arguments, **keywords)
     # Checkpointing runs backward passes of its own, inside the script's.
-    if not torch_loop.is_compiling() and torch_loop.loop.is_own_thread and torch._C._current_graph_task_id() < 0:
+    if (
+        not torch_loop.is_compiling()
+        and torch_loop.loop.is_own_thread
+        and torch._C._current_graph_task_id() < 0
+    ):
         torch_loop.loop.backward_done()
     return returned
 

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.utils.data import dataloader
 
 from macbench_observer import session, torch_batches, torch_models
 from macbench_observer.recorder import Recorder

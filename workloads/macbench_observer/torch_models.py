@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from macbench_observer.messages import LanguageModel, Started
+from macbench_observer.messages import LanguageModel, Started, adapter_targets
 
 
 def outermost() -> list[Any]:
@@ -130,11 +130,16 @@ def _language_model(model: Any) -> LanguageModel | None:
     adapted = {name: part for name, part in inner.named_modules() if hasattr(part, "lora_A")}
     if not adapted and not all(weight.requires_grad for weight in inner.parameters()):
         return None
+    linear = [name for name, part in inner.named_modules() if hasattr(part, "in_features")]
+    linear += [name for name, part in inner.named_modules() if type(part).__name__ == "Conv1D"]
+    # Newer releases of transformers warn of the older name.
+    flag = "is_activation_checkpointing"
+    flag = flag if hasattr(type(inner), flag) else "is_gradient_checkpointing"
     is_quantised = getattr(inner, "is_loaded_in_4bit", False)
     return LanguageModel(
         config=inner.config.to_dict(),
         training="full" if not adapted else "qlora" if is_quantised else "lora",
         rank=max((rank for part in adapted.values() for rank in part.r.values()), default=None),
-        targets=tuple(sorted({name.rpartition(".")[2] for name in adapted})),
-        checkpointing=bool(getattr(inner, "is_gradient_checkpointing", False)),
+        targets=adapter_targets(adapted, linear),
+        checkpointing=bool(getattr(inner, flag, False)),
     )

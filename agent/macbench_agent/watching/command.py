@@ -2,21 +2,16 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
 
 import psutil
-from pydantic import TypeAdapter
 
-import macbench_observer as observer
 from macbench_agent.machine.platforms import Platform
 from macbench_agent.measure.listener import Listener
 from macbench_agent.measure.worker import POLL_SECONDS
@@ -85,9 +80,7 @@ class Command:
             training.conditions()
         return ending
 
-    def _follow_through_interruptions(
-        self, process: subprocess.Popen[bytes]
-    ) -> None:
+    def _follow_through_interruptions(self, process: subprocess.Popen[bytes]) -> None:
         """The script may be saving its work, so only a second interruption ends it by force."""
         try:
             self._follow(process)

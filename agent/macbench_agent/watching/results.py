@@ -28,7 +28,6 @@ from macbench_shared.contract.report import (
 )
 
 
-
 class NotMeasured(Exception):
     """The text says why, and what to do. It is for the terminal, and may quote the user's code."""
 

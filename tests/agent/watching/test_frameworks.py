@@ -75,9 +75,15 @@ def test_autocast_is_recorded_for_the_loop_that_uses_it():
     assert set(precisions.values()) == {"float32"}
 
 
-def test_trl_counts_a_step_over_its_accumulated_batches(tmp_path):
+@pytest.mark.parametrize("flags", [["--no-estimate"], pytest.param([], marks=pytest.mark.slow)])
+def test_trl_counts_a_step_over_its_accumulated_batches(tmp_path, flags):
     script = (python_of("torch"), SCRIPTS / "trl_sft.py", tmp_path)
-    [row] = printed(agent("watch", "--whole", "--json", "--", *script))
+    ended = agent("watch", "--whole", "--json", *flags, "--", *script)
+    [row] = printed(ended)
+    assert "FutureWarning" not in ended.stderr
+    if not flags:
+        assert row["estimated_tokens_per_second"] > 0
+        assert row["padded_tokens_per_second"] == pytest.approx(60 / row["step_seconds"])
     assert (row["loop"], row["batch_size"], row["accumulate"]) == ("trainer", 2, 3)
     assert (row["samples_per_step"], row["tokens_per_step"]) == (6, 42)
     assert row["padding_share"] == pytest.approx(0.3)
@@ -92,7 +98,9 @@ def test_mlx_lm_counts_a_step_over_its_accumulated_batches(tmp_path):
     places = ("--model", tmp_path, "--data", tmp_path, "--adapter-path", tmp_path / "out")
     sizes = ("--batch-size", 2, "--grad-accumulation-steps", 3, "--iters", 30, "--num-layers", 2)
     command = (python, "-m", "mlx_lm", "lora", "--train", *places, *sizes, "--steps-per-eval", 9)
-    [row] = printed(agent("watch", "--whole", "--json", "--", *command, MLX_DISABLE_COMPILE=1))
+    [row] = printed(
+        agent("watch", "--whole", "--no-estimate", "--json", "--", *command, MLX_DISABLE_COMPILE=1)
+    )
     assert (row["loop"], row["backend"], row["accumulate"]) == ("mlx-lm", "mlx", 3)
     assert (row["samples_per_step"], row["tokens_per_step"]) == (6, 60)
     assert (row["planned_steps"], row["steps_taken"]) == (10, 10)
