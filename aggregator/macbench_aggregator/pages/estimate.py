@@ -83,6 +83,8 @@ def _question() -> Question:
         training = widgets.choose("Training", "training", get_args(case.Training), width=110)
         is_chosen = st.query_params.get("training") == training
         tokens = _text("Tokens, all epochs", "tokens", DEFAULT_TOKENS, width=140)
+        precisions = [USUAL, *get_args(LanguagePrecision)]
+        precision = widgets.choose("Precision", "precision", precisions, width=120)
         hardware = _text("Hardware, such as M4 16GB", "hardware", "", width=200)
         memory = _text("Or only its memory", "memory", "", width=140)
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -97,8 +99,6 @@ def _question() -> Question:
             targets = _text("LoRA targets", "lora_targets", "all", width=130)
         ways = ["auto", "on", "off"]
         checkpointing = widgets.choose("Checkpointing", "checkpointing", ways, width=110)
-        precisions = [USUAL, *get_args(LanguagePrecision)]
-        precision = widgets.choose("Precision", "precision", precisions, width=120)
     return Question.of(
         model=model,
         training=training if is_chosen else None,

@@ -99,7 +99,7 @@ def test_a_measured_failure_overrules_the_formula():
     assert found.fits is False
     assert found.estimated_hours is None
     assert "ran out of memory on qwen3-4b-lora" in found.note
-    assert found.alternatives[0].startswith("QLoRA")
+    assert [each.partition(" (")[0] for each in found.alternatives] == ["QLoRA and checkpointing"]
     assert row(failed, model="qwen3-4b", hardware="M2 24GB").fits
     assert row(failed, model="qwen3-4b", hardware="M1 16GB").fits is False
 

@@ -56,12 +56,8 @@ def run(
         if blocks < depths.whole:
             part = replace(job, config=slices.sliced(job.config, depths.whole, *model))
         task.must_fit(count(part), job.probe.room_bytes)
-        what = (
-            "the whole model"
-            if part is job
-            else f"a slice of {blocks} of its {depths.whole} blocks"
-        )
-        agent.send(events.Activity(f"timing {what}"))
+        what = f"slice {models.index(model) + 1} of {len(models)}"
+        agent.send(events.Activity(f"timing {'the whole model' if part is job else what}"))
         subject = build(part)
         about = events.Probed(blocks, has_vocabulary, subject.parameters, 0, 0, (), 0)
         shapes = _grow(subject, job.probe, about, part is job, agent)

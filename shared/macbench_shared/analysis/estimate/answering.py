@@ -20,6 +20,8 @@ from macbench_shared.contract.machine import GIB
 MAX_NAMED = 3
 # Another release serves if its nearest measurement is nearer than the ranked release's by this.
 OTHER_RELEASE_DOUBLINGS = 1
+# Once a job has run out of memory, another is suggested only if it needs this share or less.
+CLEARLY_LESS = 0.75
 
 
 @dataclass(frozen=True)
@@ -56,20 +58,26 @@ class _Board:
     def __init__(self, plan: Plan, measurements: Sequence[Measurement]) -> None:
         self.plan, self.measurements = plan, measurements
         self._of_hardware = defaultdict(list)
-        self._of_this_model = defaultdict(list)
+        # By the GPU's maker. Of the hardware that says the same about memory, one is enough.
+        self._witnesses: dict[str | None, dict[object, Measurement]] = defaultdict(dict)
         for each in measurements:
             self._of_hardware[each.hardware].append(each)
-            if each.finetune.decoder == plan.decoder:
-                self._of_this_model[Machine.of(each.hardware, None).target.vendor].append(each)
+            if each.established and each.finetune.decoder == plan.decoder:
+                word = each.parameters, each.backend, each.ran_with_gb, each.failed_with_gb
+                vendor = Machine.of(each.hardware, None).target.vendor
+                self._witnesses[vendor].setdefault(word, each)
 
     def estimate(self, machine: Machine) -> Estimate:
         """On the back end that serves the machine best."""
         if not self.plan.has_formula:
             return self._floor(machine)
-        measured = {each.backend for each in self._of_hardware[machine.hardware]}
+        own = self._of_hardware[machine.hardware]
+        measured = {each.backend for each in own}
+        witnesses = [each for each in own if each.finetune.decoder == self.plan.decoder]
+        witnesses += self._witnesses[machine.target.vendor].values()
         options = []
         for backend in sorted(measured | {machine.usual_backend}):
-            judge = Judge(self.plan, machine, backend, self._of_this_model[machine.target.vendor])
+            judge = Judge(self.plan, machine, backend, witnesses)
             options.append((judge, fit := judge.best(), self._time(judge, fit)))
         judge, fit, time = min(options, key=lambda option: _preference(*option[1:]))
         row = Estimate(
@@ -157,10 +165,13 @@ class _Board:
 
         def is_better(parameters: Parameters) -> bool:
             other = judge.judge(parameters)
+            is_near_failure = other.needed_bytes > CLEARLY_LESS * fit.needed_bytes
+            if fit.witness and not fit.fits and is_near_failure and not other.witness:
+                return False
             return bool(other.fits) and not (fit.fits and other.is_tight)
 
         asked, phrases = fit.parameters, []
-        if not fit.fits and not fit.witness:
+        if not fit.fits:
             asked = self.plan.on(judge.machine.target)
         for parameters in recipes.nearest(asked, is_better, most=1 if fit.fits else None):
             other = judge.judge(parameters)
@@ -174,7 +185,9 @@ class _Board:
     def _note(self, machine: Machine, fit: Fit, time: Duration | str | None) -> str | None:
         notes = []
         if fit.witness and not fit.fits:
-            notes.append(f"{fit.witness.hardware} ran out of memory on {fit.witness.workload}.")
+            is_own = fit.witness.hardware == machine.hardware
+            who = "This hardware" if is_own else fit.witness.hardware
+            notes.append(f"{who} ran out of memory on {fit.witness.workload}.")
         elif fit.witness and fit.needed_bytes > (machine.room_bytes or 0):
             notes.append(f"It has run on {fit.witness.hardware}, although the formula says no.")
         if faster := fit.passed_over:

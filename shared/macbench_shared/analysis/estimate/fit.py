@@ -1,5 +1,6 @@
 """Whether a fine-tune fits a machine: by what a board has seen, or else by the formula."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,8 @@ from macbench_shared.catalogue.language import Finetune
 # Above this share of the room, a fit is tight. An allocator's waste, or a desktop on the same
 # GPU, can take the rest.
 TIGHT_SHARE = 0.9
+# A board's many machines ask about the same few recipes.
+_needed_bytes = functools.lru_cache(4096)(Finetune.needed_bytes)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Judge:
 
     def judge(self, parameters: Parameters, chunked_loss: bool = False) -> Fit:
         finetune, room = self.plan.finetune(parameters, chunked_loss), self.machine.room_bytes
-        needed = finetune.needed_bytes(self.backend, self.machine.target)
+        needed = _needed_bytes(finetune, self.backend, self.machine.target)
         if room is None:
             return Fit(parameters, finetune, needed, None, False)
         fits, witness = self._seen(finetune, needed) or (needed <= room, None)
@@ -77,9 +80,9 @@ class Judge:
                 finetune.recipe.training,
                 finetune.precision,
             )
-            if not is_alike or not (is_own or each.established):
+            if not is_alike:
                 continue
-            theirs = each.finetune.needed_bytes(each.backend, self.machine.target)
+            theirs = _needed_bytes(each.finetune, each.backend, self.machine.target)
             if needed >= theirs and any(gb >= size for gb in each.failed_with_gb):
                 verdicts.append((not is_own, False, each))
             has_run = each.backend == self.backend and any(gb <= size for gb in each.ran_with_gb)

@@ -1,7 +1,7 @@
 """A board's results in the language suite, as plain rows that any board can serve."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -63,7 +63,7 @@ class Measurement:
 
     @cached_property
     def finetune(self) -> Finetune:
-        return replace(LANGUAGE[self.workload].finetune(self.parameters), chunked_loss=False)
+        return _finetune(self.workload, self.parameters)
 
     @property
     def name(self) -> str:
@@ -72,6 +72,11 @@ class Measurement:
         machines = f"{self.machines:,} machine{'' if self.machines == 1 else 's'}"
         shape = f"{self.batch_size} × {self.sequence_length}"
         return f"{self.workload} at {shape}, {recipe_text(self.parameters)}{release} ({machines})"
+
+
+@lru_cache(1024)
+def _finetune(workload: str, parameters: Parameters) -> Finetune:
+    return LANGUAGE[workload].finetune(parameters)
 
 
 def recipe_text(recipe: case.Recipe) -> str:

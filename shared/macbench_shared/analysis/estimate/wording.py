@@ -117,7 +117,9 @@ def _row_sentence(row: Estimate) -> str:
         "a tight fit": f"It is a tight fit on {name}",
         "does not fit": f"It does not fit {name}",
     }.get(row.verdict, f"The memory of {name} is not known")
-    parts = [f"{verdict}: it needs about {gigabytes(row.needed_gb)}{room} ({row.how})."]
+    is_overruled = row.fits is False and (row.needed_gb or 0) <= (row.room_gb or 0)
+    needs = ", although the formula gives only" if is_overruled else ": it needs about"
+    parts = [f"{verdict}{needs} {gigabytes(row.needed_gb)}{room} ({row.how})."]
     if row.low_hours:
         parts.append(f"{row.tokens:,} tokens take {span_of(row.low_hours, row.high_hours)}.")
     return " ".join(filter(None, [*parts, row.remark]))

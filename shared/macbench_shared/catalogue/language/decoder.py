@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -25,9 +25,9 @@ class Decoder:
     vocabulary: int
     tied: bool
     # Each different block, with how many of it there are.
-    blocks: tuple[tuple[Block, int], ...]
+    blocks: tuple[tuple[Block, int], ...] = field(hash=False)
     # What lies outside the blocks, beyond the token embedding and the head.
-    outside: Block
+    outside: Block = field(hash=False)
     table_parameters: int
     # Rows of a learnt table of positions, which no sequence can exceed. Rotary models have none.
     positions: int | None = None
@@ -88,17 +88,17 @@ class Decoder:
         in_blocks = sum(count * block.parameters for block, count in self.blocks)
         return self.embedding_parameters + in_blocks + self.outside.parameters
 
-    @property
+    @cached_property
     def active_parameters(self) -> int:
         """Without the experts that a token does not pass through."""
         idle = (n * (linear.weights - linear.macs_per_token) for linear, n in self.linears())
         return self.parameters - sum(idle)
 
-    @property
+    @cached_property
     def has_experts(self) -> bool:
         return any(linear.part == "experts" for linear, _ in self.linears())
 
-    @property
+    @cached_property
     def is_recurrent(self) -> bool:
         return any(linear.part == "recurrence" for linear, _ in self.linears())
 

@@ -1,6 +1,7 @@
 """A fine-tune: a model, a recipe and the shape of a batch, with the arithmetic that it takes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from macbench_shared.catalogue.case import Recipe
@@ -47,7 +48,7 @@ class Finetune:
         """Multiply-accumulates of the products, with attention counted over the whole square."""
         return self._weight_macs + self._attention_macs + self._adapter_macs
 
-    @property
+    @cached_property
     def flops_per_token(self) -> int:
         """A product is done again for the gradient of each operand that needs one."""
         macs = (2 if self.lora else 3) * self._weight_macs
