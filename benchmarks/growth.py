@@ -55,6 +55,8 @@ def routes(server: Server, report_id: str) -> Iterator[tuple[str, str, dict]]:
             # The lists are asked for whole.
             whole = path.endswith(("leaderboard", "results", "{format}"))
             given = {} if whole else {name: PARAMETERS[name] for name in takes & PARAMETERS.keys()}
+            if path.endswith("estimate"):
+                given.pop("hardware", None)
             yield path, path.format(id=report_id, group=GROUP[0], format="csv"), given
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from macbench_aggregator.ranking.medians import Figures
-from macbench_aggregator.views.intervals import reach
+from macbench_aggregator.views.intervals import half_width
 
 RUNS = 2000
 # Logarithms of speeds, each with a median of 0.
@@ -30,11 +30,11 @@ def kinds(logs):
 
 
 def simulate(population, counts):
-    """The share of intervals that hold the truth, and their usual reach over the ideal one."""
+    """The share of intervals that hold the truth, and their usual half_width over the ideal one."""
     chance = np.random.default_rng(0)
     pairs = list(zip(*(kinds(population(chance, (RUNS, count))) for count in counts), strict=True))
     errors = np.abs([np.log(first.median / second.median) for first, second in pairs])
-    reaches = np.array([reach(*pair) for pair in pairs])
+    reaches = np.array([half_width(*pair) for pair in pairs])
     return (errors <= reaches).mean(), np.median(reaches) / np.quantile(errors, 0.95)
 
 
@@ -51,4 +51,4 @@ def test_it_is_not_much_wider_than_it_must_be(counts):
 
 def test_machines_that_happen_to_agree_do_not_make_it_vanish():
     (alike,) = kinds(np.zeros((1, 3)))
-    assert reach(alike, alike) > 0.03
+    assert half_width(alike, alike) > 0.03
