@@ -22,17 +22,22 @@ _UNRECORDED = re.compile(
     re.IGNORECASE,
 )
 # These models share a chip with another of the same form, and reports count them together.
-_SHARED_MODEL = re.compile(r"macbook ?air|imac", re.IGNORECASE)
+_SHARED_MODEL = re.compile(
+    r"(?:macbook ?)?\bair\b|macbookair|imac|(?:macbook ?pro|mac ?mini)(?!.*(?:pro|max))", re.IGNORECASE
+)
+# Only an Ultra is sold with more memory than this, so on another Mac a larger size is the disk's.
+MAX_MAC_MEMORY_GB = 192
 # Applied in order to a name in lower case, so that its usual spellings become one.
 _SPELLINGS = {
     r"nvidia|geforce|tesla|\((r|tm)\)": " ",
     r"\b(with|and|of|chip|unified|memory|v?ram)\b": " ",
-    r"macbook ?(air|pro)?|\bmb[ap]\b": " laptop ",
+    r"macbook ?(air|pro)?|\b(air|mb[ap])\b": " laptop ",
     r"mac ?(studio|mini|pro)|imac": " desktop ",
     r"\bmac\b": " apple ",
     r"dgx spark": "gb10",
     r"max[ -]?q\b": " maxq ",
     r"(sxm|hbm)\d?e?": r" \1 ",
+    r"\b(\d{1,3})/(\d{3,4})(?: ?gb)?\b": r"\1gb \2gb",
     r"(?<=\d)[ -]?gi?bs?\b|(?<=\d)g(?![\w.])(?<!a10g)": "gb",
     r"(?<=\d)[ -]?cores?\b": "core",
 }
@@ -169,7 +174,9 @@ class Directory:
     def _by_words(self, typed: str, written: frozenset[str]) -> Match:
         # Of two sizes, as in `8GB/256GB`, the larger is the disk's.
         sizes = _sizes(written)
-        memory_gb, disks = min(sizes, default=None), sizes[1:]
+        is_mac = "ultra" not in written and any(re.fullmatch(r"m\d", word) for word in written)
+        memory_gb = next((s for s in sizes if not is_mac or s <= MAX_MAC_MEMORY_GB), None)
+        disks = [size for size in sizes if size != memory_gb]
         written -= {f"{size}gb" for size in disks}
         # A Mac's name does not hold its memory, so a size is checked afterwards.
         holders = [self._having.get(word, set()) for word in written if not _SIZE.fullmatch(word)]
