@@ -19,7 +19,7 @@ from tests.programs import Server
 
 WIDTHS = {"desktop": 1200, "phone": 390}
 MAX_HEIGHT = 3000
-README_SIZE = {"width": 1100, "height": 1000}
+README_SIZE = {"width": 1100, "height": 805}
 PAGES = ("compare", "value", "generations", "estimate", "hardware", "report", "fleet", "method")
 
 

@@ -41,14 +41,16 @@ class Generation(wording.Named):
 
     setup: str | None
     unranked: str | None
+    # What went wrong on other machines with this hardware, such as those with less memory.
+    note: str | None
     workload: str
     baseline: str | None
     gain_over_baseline_percent: float | None
     question: str
 
     CONTEXT = ("question",)
-    SHOWN = ("hardware", "speed", "gain", "gain_over", "machines", "software", "setup")
-    SHOWN_WITH_BASELINE = ("hardware", "my_gain", "multiple", "speed", "machines", *SHOWN[-2:])
+    SHOWN = ("hardware", "speed", "gain", "gain_over", "machines", "software", "setup", "note")
+    SHOWN_WITH_BASELINE = ("hardware", "my_gain", "multiple", "speed", "machines", *SHOWN[-3:])
 
     @property
     def gain(self) -> str | None:
@@ -194,6 +196,7 @@ def _row(
         established=row.established,
         setup=row.setup or None,
         unranked=row.unranked,
+        note=row.note,
         workload=row.workload,
         baseline=str(baseline) if baseline else None,
         gain_over_baseline_percent=multiple and 100 * (multiple - 1),
