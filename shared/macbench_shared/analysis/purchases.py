@@ -23,7 +23,8 @@ _UNRECORDED = re.compile(
 )
 # These models share a chip with another of the same form, and reports count them together.
 _SHARED_MODEL = re.compile(
-    r"(?:macbook ?)?\bair\b|macbookair|imac|(?:macbook ?pro|mac ?mini)(?!.*(?:pro|max))", re.IGNORECASE
+    r"(?:macbook ?)?\bair\b|macbookair|imac|(?:macbook ?pro|mac ?mini)(?!.*(?:pro|max))",
+    re.IGNORECASE,
 )
 # Only an Ultra is sold with more memory than this, so on another Mac a larger size is the disk's.
 MAX_MAC_MEMORY_GB = 192
