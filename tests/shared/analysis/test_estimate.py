@@ -135,6 +135,11 @@ def test_a_tight_fit_is_called_tight_and_avoided_where_that_is_left_to_us():
     [
         ({"hardware": "RTX 3060"}, [(12, "torch", "bfloat16"), (8, "torch", "bfloat16")]),
         ({"hardware": "rtx3060", "memory": "12 GB"}, [(12, "torch", "bfloat16")]),
+        ({"hardware": "NVIDIA GeForce RTX 4090 (24 GB, desktop)"}, [(24, "torch", "bfloat16")]),
+        ({"hardware": "RTX 4090 laptop"}, [(16, "torch", "bfloat16")]),
+        ({"hardware": 'MacBook Pro 14" M4 Pro 48GB'}, [(48, "mlx", "bfloat16")]),
+        ({"hardware": "Apple M2 (8-core GPU, laptop) with 8 GB"}, [(8, "mlx", "bfloat16")]),
+        ({"hardware": "DGX Spark"}, [(128, "torch", "bfloat16")]),
         ({"hardware": "T4"}, [(16, "torch", "float16")]),
         ({"hardware": "M4 16GB"}, [(16, "mlx", "bfloat16")]),
         ({"hardware": "M3 Pro"}, [(18, "mlx", "bfloat16"), (36, "mlx", "bfloat16")]),

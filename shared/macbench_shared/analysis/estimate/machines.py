@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from macbench_shared.analysis.estimate.measurements import Measurement
 from macbench_shared.analysis.estimate.question import Plan
@@ -39,6 +40,7 @@ _APPLE_SIZES = {
     "M4 Max": (36, 48, 64, 128),
     "M5": (16, 24, 32),
 }
+_FORMS = ("laptop", "desktop", "virtual")
 _GB10, _GB10_GB = "NVIDIA GB10", 128
 # The share of a machine's memory that Metal lets the GPU use, from this many gigabytes up, as
 # owners have reported it. Other memory that the system shares is given the same.
@@ -108,23 +110,33 @@ def measured(measurements: Sequence[Measurement]) -> list[Machine]:
 
 def named(plan: Plan, on_board: Sequence[Machine]) -> tuple[list[Machine], str | None]:
     """The machines that `plan.hardware` stands for, and anything to say about its name."""
-    sold = [f"NVIDIA {name} ({size} GB)" for name, size in CARDS]
-    sold += [_GB10, *(f"Apple {chip}" for chip in APPLE_CHIPS)]
-    for names in ([machine.hardware for machine in on_board], sold):
+    for names in ({machine.hardware: machine.hardware for machine in on_board}, _sold()):
         directory = Directory(names)
         match = directory.find(str(plan.hardware))
         rivals = [form for rival in match.rivals for form in directory.find(rival).forms]
-        forms = (match.hardware if plan.device == "cpu" else match.forms) or rivals
+        found = (match.hardware if plan.device == "cpu" else match.forms) or rivals
+        forms = dict.fromkeys(names[form] for form in found)
         machines = [each for form in forms for each in _sizes_of(form, plan, match, on_board)]
         if machines:
             # Of one card's sizes, the larger is usually the one that is meant.
             machines.sort(key=lambda each: each.target.has_own_memory * -(each.memory_gb or 0))
             return machines, match.caveat
-    raise UserError(
-        match.doubt or f"No {plan.hardware} is sold with {plan.memory_gb:g} GB. Check the size."
-        if match.hardware or not match.memory_gb
-        else f"{match.doubt} To ask about any GPU of that size, give only the memory."
-    )
+    if forms:
+        size = f"with {plan.memory_gb:g} GB" if plan.memory_gb else "like that"
+        raise UserError(f"No {plan.hardware} is sold {size}. Check the name and the size.")
+    raise UserError(f"{match.doubt} To ask about any GPU or Mac of some size, give only that.")
+
+
+def _sold() -> dict[str, str]:
+    """The catalogue, by the names that a board would give it, each with one for all its forms."""
+    names = {f"{_GB10} (GPU, desktop)": _GB10}
+    for chip, (_, gpu_cores) in APPLE_CHIPS.items():
+        for cores, form in product(gpu_cores, _FORMS):
+            names[f"Apple {chip} ({cores}-core GPU, {form})"] = f"Apple {chip}"
+    for card, size in CARDS:
+        for form in ["laptop"] if "Laptop" in card else ["desktop", "virtual"]:
+            names[f"NVIDIA {card} ({size} GB, {form})"] = f"NVIDIA {card} ({size} GB)"
+    return names
 
 
 def _sizes_of(form: str, plan: Plan, match: Match, on_board: Sequence[Machine]) -> list[Machine]:
