@@ -15,7 +15,6 @@ from macbench_aggregator.ranking.medians import Medians
 from macbench_aggregator.store import envelopes
 from macbench_aggregator.store.database import Cursor, rows_of
 from macbench_aggregator.views import diagnosis, hardware, listings
-from macbench_aggregator.views.leaderboard import Standing
 from macbench_aggregator.views.report import Kept, Placing
 from macbench_shared.analysis import narrative
 from macbench_shared.analysis.purchases import Purchase
@@ -121,7 +120,7 @@ def hardware_page(medians: Medians, name: str, reports: Sequence[Listed]) -> Pag
         machines = hardware.machines(medians, filters, purchase)
         chart = Chart(plots.spread(machines)) if machines else None
     content = {
-        "workloads": Table(Standing, rows, hardware.WORKLOAD_COLUMNS) if rows else None,
+        "workloads": Table(hardware.OwnStanding, rows) if rows else None,
         "capacities": Table(hardware.Capacity, capacities) if capacities else None,
         "chart": chart,
         "reports": Table(Listed, reports),

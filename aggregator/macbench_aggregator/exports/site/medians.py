@@ -9,7 +9,6 @@ from typing import TypeVar, cast
 
 import cachetools
 
-from macbench_aggregator.ranking.derive import derive
 from macbench_aggregator.ranking.medians import Figures, Medians, compute
 from macbench_aggregator.ranking.series import Series, digest
 from macbench_aggregator.store.database import Cursor, rows_of
@@ -42,11 +41,14 @@ class FrozenMedians(Medians):
         return [each for name in hardware or by_hardware for each in by_hardware.get(name, [])]
 
     def others(self, report: Report, also: Iterable[Series] = ()) -> dict[int, Figures]:
-        """Only the median and the number of machines, which is all that a report is set beside."""
+        """Only the median and the number of machines, for the series in `also`.
+
+        That is all that a report's page needs, since it names its own ranked series there too.
+        """
         machine = digest(report.public_key)
         return {
             series.series: self._votes[series.series].without(machine, series)
-            for series in (*derive(report).series.values(), *also)
+            for series in also
             if series.series in self._votes
         }
 
