@@ -1,6 +1,7 @@
 """`watch` against a script's own clock, and what being watched costs the script, on the CPU.
 
 Arguments name fewer scripts: `mlp`, `cnn` and `trainer`, which need `make torch`, or `fit`.
+Add `accuracy` or `cost` for only one of the two.
 For the cost, a watched copy and a plain one take turns, so that both meet the same noise.
 """
 
@@ -25,7 +26,7 @@ PYTHONS = {"mlp": TORCH, "cnn": TORCH, "trainer": TORCH, "fit": sys.executable}
 WATCH = [str(Path(sys.executable).with_name("macbench-agent")), "watch", "--no-estimate"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 ALLOWED_ERROR, ALLOWED_COST = 0.03, 0.02
-TURN_SECONDS, TURNS = 0.25, int(os.environ.get("TURNS", 50))
+TURN_SECONDS, TURNS = 0.25, 40
 
 
 def accuracy(script: str, folder: Path) -> None:
@@ -84,8 +85,9 @@ def cost(script: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or PYTHONS:
+    chosen = [each for each in (accuracy, cost) if each.__name__ in sys.argv]
+    for name in [word for word in sys.argv if word in PYTHONS] or PYTHONS:
         with TemporaryDirectory() as scratch:
             os.environ["MACBENCH_HOME"] = scratch
-            accuracy(name, Path(scratch))
-            cost(name, Path(scratch))
+            for measure in chosen or (accuracy, cost):
+                measure(name, Path(scratch))

@@ -1,6 +1,7 @@
 """One training loop of a watched script: what the observer says, and the machine's conditions."""
 
 import contextlib
+import time
 from dataclasses import dataclass, field
 
 import psutil
@@ -10,6 +11,9 @@ from macbench_agent.machine.platforms import Platform
 from macbench_agent.watching.sampling import Series
 from macbench_observer.messages import Finished, Program, Started, Window
 from macbench_shared.contract.report import Conditions
+
+# A look lists the machine's processes, which takes milliseconds from a script that uses every core.
+LOOK_SECONDS = 2.0
 
 
 @dataclass
@@ -27,6 +31,7 @@ class Training:
     peak_device_memory_bytes: int = 0
     _monitor: Monitor | None = None
     _conditions: Conditions | None = None
+    _next_look: float = 0
 
     def __post_init__(self) -> None:
         self.gpu_index = self._find_gpu()
@@ -44,8 +49,9 @@ class Training:
             self._begin_monitoring()
 
     def look(self) -> None:
-        if self._conditions or not self._monitor:
+        if self._conditions or not self._monitor or time.monotonic() < self._next_look:
             return
+        self._next_look = time.monotonic() + LOOK_SECONDS
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(self.pid)
             self._monitor.look(process, self._helpers_cpu_seconds(process))
@@ -73,6 +79,7 @@ class Training:
         device = "cpu" if self.gpu_index is None else "gpu"
         self._monitor = Monitor(self.platform, device, self.platform.card(self.gpu_index))
         self._monitor.begin_sampling()
+        self._next_look = 0
 
     def _helpers_cpu_seconds(self, process: psutil.Process) -> float:
         """A loader's workers are part of the script, and not other programs."""
