@@ -22,10 +22,10 @@ from macbench_agent.measure.listener import Listener
 from macbench_shared.analysis.estimate import Estimate, Measurement, Question
 from macbench_shared.analysis.estimate.hours import duration
 from macbench_shared.catalogue.case import Parameters
+from macbench_shared.catalogue.language import CONFIGS
 from macbench_shared.catalogue.target import Target
 from macbench_shared.catalogue.workloads import WORKLOADS
 from macbench_shared.contract.machine import GIB
-from macbench_shared.catalogue.language import CONFIGS
 
 ROOT = Path(__file__).parents[1]
 TORCH = ROOT / ".tools/envs/torch/bin/python"

@@ -52,7 +52,8 @@ class Judge:
             ways = [way for way in ways if way in seen] or ways
         fits = [self.judge(way) for way in ways]
         if self.backend == "torch" and fits[-1].witness is None:
-            fits.append(self.judge(ways[-1], chunked_loss=True))
+            chunked = self.judge(ways[-1], chunked_loss=True)
+            fits += [chunked] if chunked.needed_bytes < fits[-1].needed_bytes else []
         fitting = [fit for fit in fits if fit.fits is not False]
         safe = [fit for fit in fitting if fit.witness or not fit.is_tight]
         if safe and safe[0] is not fitting[0]:

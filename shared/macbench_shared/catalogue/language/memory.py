@@ -24,6 +24,8 @@ _MLX_GROUP = 64
 _SCORE_COPIES = {"mlx": 4.35, "torch": 3}
 # TRL computes its loss on tiles of so many tokens, by so many entries of the vocabulary.
 _LOSS_TILE = (4096, 32768)
+# Away from NVIDIA's GPUs it has no kernel, and so many float32 tiles were seen to exist at once.
+_TILE_COPIES_WITHOUT_TRITON = 8.25
 
 
 def has_adapter(linear: Linear, decoder: Decoder, recipe: Recipe, backend: str) -> bool:
@@ -133,6 +135,8 @@ class Memory:
             return tokens * vocabulary * self._size * (2 if self._is_fused_metal else 4)
         if self.chunked_loss:
             tokens, vocabulary = min(tokens, _LOSS_TILE[0]), min(vocabulary, _LOSS_TILE[1])
+            if self.target.vendor != "nvidia":
+                return round(tokens * vocabulary * _TILE_COPIES_WITHOUT_TRITON * 4)
         # The log-probabilities, their gradient and that of the logits, all float32.
         return tokens * vocabulary * 3 * 4
 
