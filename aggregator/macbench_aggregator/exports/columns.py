@@ -68,6 +68,7 @@ COLUMNS = _OF_PARAMETERS | {
     "last_report": Column("Latest report", "For /reports/{id}", "…"),
     "last_reported": Column("Last report (UTC)", "When it last measured", "2026-12-01T02:00:00"),
     "last_upgrade": Column("Last upgrade", "The latest change of its software"),
+    "listed_last": Column("Listed last", "Unconfirmed, beside hardware that is confirmed", False),
     "low": Column("Low (samples/s)", "The interval's start; with one trial, its spread's", 980.0),
     "low_hours": Column("Hours, at least", "The start of the estimate's range", 4.0),
     "lower_quartile": Column("Lower quartile ({unit})", "Of the machines, in `unit`", 950.0),

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 
 from macbench_aggregator.ranking.series import SCORE, Series
-from macbench_shared.catalogue.backends import BACKENDS, DEFAULT_BACKEND
 from macbench_shared.catalogue.case import PARAMETERS, Backend, Profile
 from macbench_shared.catalogue.hardware import family_of
 from macbench_shared.catalogue.workloads import WORKLOADS
@@ -109,7 +108,6 @@ class Filters(_ParameterFilters):
         """One kind of measurement, for views that set hardware side by side."""
         name = workload or self.workload or SCORE
         spec = WORKLOADS.get(name)
-        needs_other_backend = spec and spec.suite not in BACKENDS[DEFAULT_BACKEND].libraries
         parameters: dict[str, object] = {
             each: USUAL for each in PARAMETERS if getattr(self, each) is None
         }
@@ -119,7 +117,7 @@ class Filters(_ParameterFilters):
             parameters["batch_size"] = spec.batch_size
         return self.but(
             workload=name,
-            backend=self.backend or ("best" if needs_other_backend else DEFAULT_BACKEND),
+            backend=self.backend or "best",
             profile=self.profile or "standard",
             **parameters,
         )

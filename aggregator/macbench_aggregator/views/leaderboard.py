@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from macbench_aggregator.ranking.medians import Failure, Figures
 from macbench_aggregator.ranking.parameters import COLUMNS, ParameterColumns
@@ -62,6 +62,8 @@ class Standing(wording.Named, ParameterColumns):
     quantisation: str | None = None
     # What a reader would not assume about it, such as `batch 8, float16, NF4`.
     setup: str = ""
+    # Whether it comes after confirmed hardware, whatever its speed.
+    listed_last: bool = False
 
     # `precision` is what ran, and says more than the precision that was asked for.
     CONTEXT = (
@@ -83,7 +85,7 @@ class Standing(wording.Named, ParameterColumns):
     @property
     def remark(self) -> str:
         provisional = "provisional" if self.provisional and self.speed else None
-        doubt = provisional if self.established else NEW
+        doubt = NEW if self.listed_last else provisional
         return "; ".join(filter(None, [self.unranked or doubt, self.note]))
 
     @property
@@ -113,8 +115,10 @@ def _board(found: list[Figures], filters: Filters) -> Iterator[Standing]:
 
     ordered = sorted(_in_rank_order(found), key=lambda f: (not f.machines, bool(why_unranked(f))))
     title = _title(ordered, filters)
+    has_confirmed = any(figures.established for figures in found)
     for rank, figures in enumerate(ordered, 1):
-        yield _standing(figures, rank, title, why_unranked(figures) if figures.machines else None)
+        row = _standing(figures, rank, title, why_unranked(figures) if figures.machines else None)
+        yield replace(row, listed_last=has_confirmed and not row.established)
 
 
 def _title(found: list[Figures], filters: Filters) -> str:

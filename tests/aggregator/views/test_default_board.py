@@ -120,3 +120,10 @@ def test_an_empty_table_says_which_filters_hide_what(app):
     assert "batch_size=8 (there is: 64)" in said(batch_size=8)
     assert "hidden by device=cpu" in app.operate("top", "--device", "cpu").stdout
     assert "hidden by device=cpu" in app.operate("export", "--device", "cpu").stderr
+
+
+def test_hardware_is_called_unconfirmed_only_where_that_lists_it_last(service):
+    service.send(envelope("mine", machine=mac("Apple M19")))
+    assert [row.remark for row in board(service)] == ["provisional"]
+    service.send(envelope("known"))
+    assert [row.remark for row in board(service)] == ["provisional", "unconfirmed hardware"]
