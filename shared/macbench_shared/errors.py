@@ -2,7 +2,7 @@
 
 
 class UserError(Exception):
-    """Something the user can mend. The message names the cause and the next step."""
+    """Something the user can fix. The message names the cause and the next step."""
 
     # For programs: one of `refusals.Code`, where one applies.
     code: str | None = None

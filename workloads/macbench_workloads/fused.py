@@ -66,7 +66,10 @@ def _dense(optimizer: Any, grads: list[Any], variables: list[Any], rate: Any) ->
 
 def fuse(optimizer: Any) -> Any:
     """A new, fused copy of Keras's Adam or SGD, for one device. Others are returned unchanged."""
-    fused_classes: dict[type, Any] = {keras.optimizers.Adam: FusedAdam, keras.optimizers.SGD: FusedSGD}
+    fused_classes: dict[type, Any] = {
+        keras.optimizers.Adam: FusedAdam,
+        keras.optimizers.SGD: FusedSGD,
+    }
     if type(optimizer) not in fused_classes or getattr(optimizer, "amsgrad", False):
         return optimizer
     return fused_classes[type(optimizer)].from_config(optimizer.get_config())

@@ -124,7 +124,7 @@ def _remarks(pairs: list[Pair]) -> Iterator[str]:
     for advice, (first, *others) in cases.items():
         yield f"{first} (and {len(others)} more): {advice}" if others else f"{first}: {advice}"
     drifts = [pair.drift for pair in pairs if pair.drift and pair.verdict.low]
-    if learnt := max((drift.sittings for drift in drifts), default=0):
+    if learnt := max((drift.runs for drift in drifts), default=0):
         yield f"The intervals allow for drift between runs, as seen in {learnt} earlier runs."
     elif drifts:
         yield "The intervals allow for an assumed drift between runs; more runs measure it."

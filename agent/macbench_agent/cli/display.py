@@ -97,7 +97,7 @@ def _speeds(unit: str, results: list[tuple[Result, dict[str, Any]]]) -> Iterator
     labels = [narrative.batch_name(result.case).split(", ") for result, _ in results]
     shared = [part for part in labels[0][1:] if all(part in label for label in labels)]
     formats = {row["quantisation"] for _, row in results} - {None}
-    if notes := [*shared, *(f"QLoRA's weights in {name}" for name in sorted(formats))]:
+    if notes := [*shared, *(f"{name} weights" for name in sorted(formats))]:
         yield f"With {', '.join(notes)}:"
     lines = [
         [

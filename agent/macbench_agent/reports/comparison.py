@@ -12,7 +12,7 @@ from macbench_shared.analysis import summary, watched
 from macbench_shared.analysis.comparable import ComparisonKey
 from macbench_shared.analysis.flags import condition_flags, result_flags
 from macbench_shared.analysis.narrative import facts, shapes_text
-from macbench_shared.analysis.verdict import Drift, Sitting, Verdict, drift_of, judge
+from macbench_shared.analysis.verdict import Drift, TrialSpeeds, Verdict, drift_of, judge
 from macbench_shared.catalogue.case import Case
 from macbench_shared.catalogue.settings import describe_changes
 from macbench_shared.contract.envelope import Signed
@@ -139,7 +139,7 @@ def _both(
     first: Result,
     after: Report,
     second: Result,
-    past: dict[object, list[list[Sitting]]],
+    past: dict[object, list[list[TrialSpeeds]]],
 ) -> Pair:
     old, new = ComparisonKey.of(before, first), ComparisonKey.of(after, second)
     differences = changes(_circumstances(before, first, old), _circumstances(after, second, new))
@@ -201,7 +201,7 @@ def _has_lost_gpu(before: Report, case: Case, after: Report) -> bool:
     return len(has) < len(had) and has.count(gpu.name) < had.count(gpu.name) and not measured
 
 
-def _unchanged_periods(history: Sequence[Report]) -> dict[object, list[list[Sitting]]]:
+def _unchanged_periods(history: Sequence[Report]) -> dict[object, list[list[TrialSpeeds]]]:
     """Each case's earlier runs, split wherever the software or the settings changed."""
     runs = defaultdict(list)
     for report in history[-HISTORY_REPORTS:]:

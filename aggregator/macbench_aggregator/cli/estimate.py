@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from macbench_aggregator.cli.standings import Server
 from macbench_shared import estimate_command as command
 from macbench_shared import terminal
 from macbench_shared.catalogue.case import Device, Training
@@ -30,17 +31,23 @@ def estimate(
     device: Annotated[Device | None, typer.Option(help="Default: both.")] = None,
     hardware: command.Hardware = None,
     memory: command.Memory = None,
+    server: Server = None,
     as_json: terminal.Json = False,
 ) -> None:
     """Work out which machines a fine-tune fits, and its hours on those that are measured."""
-    flags = {name: value for name, value in locals().items() if name != "as_json"}
+    flags = {name: value for name, value in locals().items() if name not in ("server", "as_json")}
     from macbench_aggregator.cli.remote import connect
     from macbench_shared.analysis.estimate import Question, answer, read_measurements
+    from macbench_shared.boards import Board
     from macbench_shared.language_models import plan_of
+    from macbench_shared.urls import check_url
 
     plan, found = plan_of(Question.of(**flags))
     for notice in found.notices:
         terminal.err.print(notice)
-    with connect() as remote:
-        measurements = read_measurements(remote.get("estimate/measurements").json())
-    command.show(answer(plan, measurements), as_json)
+    if server:
+        measured = Board(check_url(server)).answer("estimate/measurements")
+    else:
+        with connect() as remote:
+            measured = remote.get("estimate/measurements").json()
+    command.show(answer(plan, read_measurements(measured)), as_json)

@@ -15,7 +15,7 @@ from macbench_aggregator.views.compare import Comparison
 from macbench_aggregator.views.filters import Filters
 from macbench_aggregator.views.generations import Generation
 from macbench_aggregator.views.hardware import Machine
-from macbench_aggregator.views.leaderboard import NEW, Standing
+from macbench_aggregator.views.leaderboard import UNCONFIRMED, Standing
 from macbench_aggregator.views.value import Value
 from macbench_shared.analysis.summary import rounded
 from macbench_shared.catalogue.hardware import family_of
@@ -163,7 +163,7 @@ def _bar(row: Standing | Generation, prefix: str, detail: str | None) -> Bar:
     release = wording.other_release(row.backend, row.framework)
     caption = _caption(row.speed, row.status, row.machines) + ("*" if _starred(row) else "")
     unranked = "not ranked" if row.unranked else None
-    details = [release, unranked, None if row.established else NEW, detail]
+    details = [release, unranked, None if row.established else UNCONFIRMED, detail]
     name = " · ".join(filter(None, [row.hardware, None if release else row.software, row.setup]))
     return Bar(
         prefix + name,

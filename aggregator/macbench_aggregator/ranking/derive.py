@@ -143,8 +143,8 @@ def _of_score(
     report: Report, score: Score, hardware: Hardware, rows: list[ResultRow]
 ) -> tuple[Series, ResultRow]:
     """It shares the fate of a part that failed, does not count or is held."""
-    parts = [rows[index] for index in score.places]
-    key = ComparisonKey.of(report, report.results[score.places[0]])
+    parts = [rows[index] for index in score.indexes]
+    key = ComparisonKey.of(report, report.results[score.indexes[0]])
     series = of_score(key, hardware)
     watts = [row.watts for row in parts if row.watts]
     speedups = [row.gpu_speedup for row in parts if row.gpu_speedup]

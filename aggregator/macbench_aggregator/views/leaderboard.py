@@ -17,7 +17,7 @@ from macbench_shared.catalogue.workloads import WORKLOADS
 
 # A note names this many kinds of failure, the commonest first, however many were reported.
 MAX_NOTED = 8
-NEW = "unconfirmed hardware"
+UNCONFIRMED = "unconfirmed hardware"
 OTHER_RELEASE = "not ranked: other software than the suite's"
 OTHER_BATCH = "not ranked: another batch stands for this hardware"
 
@@ -85,8 +85,8 @@ class Standing(wording.Named, ParameterColumns):
     @property
     def remark(self) -> str:
         provisional = "provisional" if self.provisional and self.speed else None
-        doubt = NEW if self.listed_last else provisional
-        return "; ".join(filter(None, [self.unranked or doubt, self.note]))
+        caveat = UNCONFIRMED if self.listed_last else provisional
+        return "; ".join(filter(None, [self.unranked or caveat, self.note]))
 
     @property
     def label(self) -> str:

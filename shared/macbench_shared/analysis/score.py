@@ -15,8 +15,8 @@ from macbench_shared.contract.report import Report
 class Score:
     # Its device, back end and profile are those of all the parts.
     case: Case
-    # The parts' places in the report's results.
-    places: tuple[int, ...]
+    # The parts' indexes in the report's results.
+    indexes: tuple[int, ...]
     # None when a part failed.
     gflops: float | None
 
@@ -24,16 +24,16 @@ class Score:
 def scores(report: Report) -> list[Score]:
     """One for each device, back end and profile on which every scored workload was tried."""
     tried: dict[object, dict[str, int]] = defaultdict(dict)
-    for place, result in enumerate(report.results):
+    for index, result in enumerate(report.results):
         case, spec = result.case, suite_workload(result)
         unchanged = spec and case.parameters == spec.usual(Target()) and not case.sustain_seconds
         if spec and spec.in_score and unchanged:
-            tried[case.gpu_index, case.backend, case.profile][spec.id] = place
+            tried[case.gpu_index, case.backend, case.profile][spec.id] = index
     found = []
     for parts in (parts for parts in tried.values() if len(parts) == len(SCORED)):
-        rates = {name: samples_per_second(report.results[place]) for name, place in parts.items()}
+        rates = {name: samples_per_second(report.results[index]) for name, index in parts.items()}
         achieved = [rate * CLASSIC[name].training_gflop for name, rate in rates.items() if rate]
         gflops = geometric_mean(achieved) if len(achieved) == len(parts) else None
-        places = tuple(parts.values())
-        found.append(Score(report.results[places[0]].case, places, gflops))
+        indexes = tuple(parts.values())
+        found.append(Score(report.results[indexes[0]].case, indexes, gflops))
     return found

@@ -14,11 +14,11 @@ MIN_CHANGE = 0.05
 FALSE_ALARMS = 0.01
 # The noise between trials that is assumed, to advise on repeats, until two trials show it.
 ASSUMED_NOISE = 0.03
-# How far even a quiet machine's speed is taken to move between sittings, until its history tells.
+# How far even a quiet machine's speed is taken to move between runs, until its history tells.
 ASSUMED_DRIFT = 0.025
-# The assumption weighs as much as this many sittings.
-ASSUMED_SITTINGS = 2
-# A sitting was a fault, not drift, if it lies this many times as far from the median as three in
+# The assumption weighs as much as this many runs.
+ASSUMED_RUNS = 2
+# A run was a fault, not drift, if it lies this many times as far from the median as three in
 # four do, or in any case this far, as a logarithm.
 FAULT_DEVIATIONS, MAX_DEVIATION = 4, 0.25
 MAX_ADVISED_REPEATS = 100
@@ -29,7 +29,7 @@ OBVIOUS_RATIO, OBVIOUS_DEVIATIONS = 1.5, 4
 
 Word = Literal["slower", "faster", "unchanged", "inconclusive", "broken", "no verdict"]
 # The speed of each trial of one case in one report.
-Sitting = Sequence[float]
+TrialSpeeds = Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -45,21 +45,21 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Drift:
-    """How far speed moves between sittings beyond what the trials' own noise explains."""
+    """How far speed moves between runs beyond what the trials' own noise explains."""
 
     # A standard deviation of the logarithm of speed: 0.03 is about 3%.
     size: float
-    # The earlier sittings that it was learnt from.
-    sittings: int = 0
+    # The earlier runs that it was learnt from.
+    runs: int = 0
 
 
-def drift_of(sides: Sequence[Sitting], history: Sequence[Sequence[Sitting]] = ()) -> Drift:
-    """`history` has stretches of earlier sittings, within each of which nothing was changed."""
-    # A machine whose trials scatter wanders at least as much from one sitting to the next.
+def drift_of(sides: Sequence[TrialSpeeds], history: Sequence[Sequence[TrialSpeeds]] = ()) -> Drift:
+    """`history` has stretches of earlier runs, within each of which nothing was changed."""
+    # A machine whose trials scatter wanders at least as much from one run to the next.
     assumed = max(ASSUMED_DRIFT, _noise(sides) or 0)
     squares, freedom, from_trials = 0.0, 0, []
     for stretch in history:
-        levels = [fmean(_logs(sitting)) for sitting in stretch]
+        levels = [fmean(_logs(run)) for run in stretch]
         deviations = [abs(level - median(levels)) for level in levels]
         most = sorted(deviations)[3 * (len(deviations) - 1) // 4]
         limit = min(FAULT_DEVIATIONS * max(most, ASSUMED_DRIFT), MAX_DEVIATION)
@@ -67,17 +67,17 @@ def drift_of(sides: Sequence[Sitting], history: Sequence[Sequence[Sitting]] = ()
         if len(usual) > 1:
             squares += variance(usual) * (len(usual) - 1)
             freedom += len(usual) - 1
-            from_trials += [(_noise([sitting]) or 0) ** 2 / len(sitting) for sitting in stretch]
+            from_trials += [(_noise([run]) or 0) ** 2 / len(run) for run in stretch]
     if not freedom:
         return Drift(assumed)
     learnt = max(squares / freedom - median(from_trials), 0)
-    pooled = (ASSUMED_SITTINGS * assumed**2 + freedom * learnt) / (ASSUMED_SITTINGS + freedom)
-    # A few sittings can show that a machine is restless; it takes more to show that it is calm.
+    pooled = (ASSUMED_RUNS * assumed**2 + freedom * learnt) / (ASSUMED_RUNS + freedom)
+    # A few runs can show that a machine is restless; it takes more to show that it is calm.
     return Drift(math.sqrt(max(pooled, learnt)), len(from_trials))
 
 
-def judge(before: Sitting, after: Sitting, drift: float = 0.0) -> Verdict:
-    """Welch's test on the logarithms of each trial's speed, widened by each sitting's drift."""
+def judge(before: TrialSpeeds, after: TrialSpeeds, drift: float = 0.0) -> Verdict:
+    """Welch's test on the logarithms of each trial's speed, widened by each run's drift."""
     sides = [_logs(before), _logs(after)]
     change, fewest = fmean(sides[1]) - fmean(sides[0]), min(map(len, sides))
     noise = _noise([before, after]) or ASSUMED_NOISE
@@ -133,12 +133,12 @@ def _repeats(change: float, noise: float, drift: float, at_least: int) -> int | 
     return None
 
 
-def _noise(sittings: Sequence[Sitting]) -> float | None:
-    spreads = [variance(_logs(sitting)) for sitting in sittings if len(sitting) > 1]
+def _noise(runs: Sequence[TrialSpeeds]) -> float | None:
+    spreads = [variance(_logs(run)) for run in runs if len(run) > 1]
     return math.sqrt(fmean(spreads)) if spreads else None
 
 
-def _logs(speeds: Sitting) -> list[float]:
+def _logs(speeds: TrialSpeeds) -> list[float]:
     return [math.log(speed) for speed in speeds]
 
 

@@ -155,7 +155,7 @@ class Result(Record):
 
 
 class Membership(Record):
-    """Proof that the sender knows a group's secret: see `groups`."""
+    """Proof that the machine knows a group's secret: see `groups`."""
 
     name: Slug
     public_key: PublicKey

@@ -1,4 +1,4 @@
-"""The signed request with which a report's sender takes it back."""
+"""The signed request with which a report's contributor takes it back."""
 
 import re
 from typing import Annotated

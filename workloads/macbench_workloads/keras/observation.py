@@ -193,7 +193,8 @@ def _sketches(results: dict[str, Any], scale: float) -> Sketches:
 def _weights(model: Any) -> NDArray[Any]:
     picked = [
         ops.take(
-            ops.reshape(weight, (-1,)), checks.spread_indexes(math.prod(weight.shape), GRADIENT_ELEMENTS)
+            ops.reshape(weight, (-1,)),
+            checks.spread_indexes(math.prod(weight.shape), GRADIENT_ELEMENTS),
         )
         for weight in model.trainable_variables
     ]

@@ -107,7 +107,7 @@ class Training(ABC):
                 weights = tree_map(lambda weight: weight.astype(self._mixed), weights)
             self.model.update(weights)
             loss, outputs = self.forward(batch)
-            return loss, outputs[:, observed.output_places(outputs)]
+            return loss, outputs[:, observed.output_indexes(outputs)]
 
         weights = self.model.trainable_parameters()
         (loss, outputs), gradients = mx.value_and_grad(loss_of)(weights)

@@ -20,7 +20,7 @@ def adamw(learning_rate: float) -> Rule:
     return Rule(learning_rate, weight_decay=0.01)
 
 
-def output_places(outputs: Any) -> list[int]:
+def output_indexes(outputs: Any) -> list[int]:
     return [int(index) for index in checks.spread_indexes(outputs.shape[1], checks.OUTPUT_ELEMENTS)]
 
 
@@ -28,7 +28,10 @@ def sketches(tensors: Sequence[Any], read: Reader) -> NDArray[Any]:
     """A row for each tensor, which stays on its device."""
     picked, mean_squares = zip(
         *(
-            read(tensor, checks.spread_indexes(math.prod(tensor.shape), checks.GRADIENT_ELEMENTS).tolist())
+            read(
+                tensor,
+                checks.spread_indexes(math.prod(tensor.shape), checks.GRADIENT_ELEMENTS).tolist(),
+            )
             for tensor in tensors
         ),
         strict=True,

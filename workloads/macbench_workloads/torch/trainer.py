@@ -78,7 +78,9 @@ class TrainerStep(ABC):
             with torch.autocast(self.device, precision, enabled=precision != torch.float32):
                 loss, outputs = self.forward(batch, watched)
             if watched:
-                outputs = outputs.detach()[:, observed.output_places(outputs)].float().cpu().numpy()
+                outputs = (
+                    outputs.detach()[:, observed.output_indexes(outputs)].float().cpu().numpy()
+                )
             self._scaler.scale(loss / count).backward()
         self._scaler.unscale_(self._optimizer)
         self._loss = loss.detach()

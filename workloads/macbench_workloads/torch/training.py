@@ -62,7 +62,7 @@ class Training(ABC):
         self._optimizer.zero_grad()
         loss, outputs = self.forward(batch)
         # Letting go of the outputs now frees the logits before the backward pass.
-        outputs = outputs.detach()[:, observed.output_places(outputs)] if watched else None
+        outputs = outputs.detach()[:, observed.output_indexes(outputs)] if watched else None
         loss.backward()
         self._optimizer.step()
         self._loss = loss.detach()
