@@ -1,6 +1,7 @@
 """The memory of the server over 30 minutes of uploads and page views.
 
-Arguments: minutes, results stored at the start, and seconds between a contributor's uploads. By default
+Arguments: minutes, results stored at the start, and seconds between a contributor's uploads. By
+default
 the store is large enough to fill DuckDB's cache, which in a small store grows with every report.
 """
 

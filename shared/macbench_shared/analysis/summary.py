@@ -119,7 +119,7 @@ def gpu_speedups(report: Report, rates: Iterable[float | None] | None = None) ->
 def tuning_gains(report: Report) -> list[float | None]:
     """For each tuned result, its speed over that of the profile from which its search started.
 
-    That is the result of that profile where the report has one, and otherwise the search's short trial.
+    That is the report's result for that profile, or else the search's own short trial.
     """
     ratios = {name: _against_twins(report, "profile", name) for name in ("standard", "stock")}
     return [
