@@ -10,7 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import agent, target
-from macbench_shared.catalogue.workloads import QUICK
+from macbench_shared.catalogue.workloads import CLASSIC, QUICK
 
 RUN = ("run", "--quick", "--device", "cpu")
 
@@ -36,7 +36,7 @@ def main() -> None:
             if number:
                 verdicts.append([row["verdict"] for row in agent(home, "compare")])
             print(number, *(f"{row['samples_per_second']:.4g}" for row in runs[-1]), flush=True)
-        for place, name in enumerate(QUICK):
+        for place, name in enumerate(name for name in QUICK if name in CLASSIC):
             judge_intervals(name, [rows[place] for rows in runs[1:]])
         print(f"A run takes {median(seconds):.0f} s, and at most {max(seconds):.0f} s.")
         false = sum(bool({"slower", "faster"} & set(pair)) for pair in verdicts)

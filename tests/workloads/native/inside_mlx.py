@@ -35,7 +35,7 @@ def size(weights):
 
 
 def counted(name):
-    model = language._unevaluated(Task.of(job(name)))
+    model = language.unevaluated(Task.of(job(name)))
     parameters = size(model.freeze().parameters())
     linear_to_lora_layers(model, len(model.layers), {"rank": 8, "scale": 2, "dropout": 0})
     return [parameters, size(model.trainable_parameters())]
@@ -98,7 +98,7 @@ def pasted():
     lines = asked.spec.snippet(asked, {"checkpointing": False}).replace("\\\n", "").splitlines()
     echo, command = map(shlex.split, lines)
     given = lora.build_parser().parse_args(command[1:])
-    model = language._unevaluated(Task.of(asked)).freeze()
+    model = language.unevaluated(Task.of(asked)).freeze()
     linear_to_lora_layers(model, given.num_layers, yaml.safe_load(echo[1])["lora_parameters"])
     theirs = [given.batch_size, given.grad_accumulation_steps, bool(given.grad_checkpoint)]
     return [

@@ -8,9 +8,8 @@ import torch
 from macbench_shared.contract.job import Job
 from macbench_workloads.native import observed
 from macbench_workloads.native.language import Task
-from macbench_workloads.subject import Observation, Placement, Rule
-from macbench_workloads.torch import device as devices
-from macbench_workloads.torch.training import read
+from macbench_workloads.subject import Observation, Rule
+from macbench_workloads.torch.training import TorchSubject, read
 
 # The default of `TrainingArguments`.
 MAX_GRADIENT_NORM = 1.0
@@ -18,18 +17,14 @@ MAX_GRADIENT_NORM = 1.0
 _MOST_HALVINGS = 16
 
 
-class TrainerStep(ABC):
-    """A subject, given a way to compute the loss. `trained` is in the reference's order."""
-
-    workaround: str | None = None
-    batch: Any
+class TrainerStep(TorchSubject, ABC):
+    """A subject, given a way to compute the loss."""
 
     def __init__(self, job: Job, task: Task, device: str, trained: list[Any]) -> None:
-        self.job, self.task, self.device, self.trained = job, task, device, trained
-        self.trained_parameters: int | None = sum(weight.numel() for weight in trained)
+        super().__init__(job, device, trained)
+        self.task = task
         self._optimizer = torch.optim.AdamW(trained, task.learning_rate, weight_decay=0, fused=True)
         self._scaler = torch.amp.GradScaler(device, enabled=task.precision == "float16")
-        self._loss: Any = None
 
     @abstractmethod
     def forward(self, batch: Any, watched: bool) -> tuple[Any, Any]:
@@ -39,17 +34,6 @@ class TrainerStep(ABC):
         for _ in range(calls):
             self._compute_gradients(self.batch)
             self._clip_and_update()
-
-    def wait(self) -> float:
-        if self.device != "cpu":
-            getattr(torch, self.device).synchronize()
-        return float(self._loss)
-
-    def placement(self) -> Placement:
-        return devices.placement_of([self._loss, *self.trained])
-
-    def peak_memory_bytes(self) -> int | None:
-        return devices.peak_memory_bytes(self.device)
 
     def observe_on(self, batch: Any) -> Observation:
         for _ in range(_MOST_HALVINGS):
