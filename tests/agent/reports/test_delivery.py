@@ -34,9 +34,9 @@ def test_a_real_measurement_reaches_the_api_an_export_and_the_page(server, page)
     assert [machine["machine"] for machine in server.get("fleet/lab")] == ["Bench 1"]
 
     browsing.visit(page, server.url)
-    expect(browsing.charts(page)).to_contain_text(standing["hardware"])
-    expect(browsing.charts(page)).to_contain_text(f"{rounded(speed)} · 1 machine")
-    expect(browsing.charts(page)).to_contain_text("· published")
+    expect(browsing.charts(page).first).to_contain_text(standing["hardware"])
+    expect(browsing.charts(page).first).to_contain_text(f"{rounded(speed)} · 1 machine")
+    expect(browsing.charts(page).last).to_contain_text("· published")
 
     link = ended.stderr.split("Uploaded: ")[1].split()[0]
     assert "too few machines" in ended.stderr

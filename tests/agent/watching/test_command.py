@@ -105,7 +105,6 @@ def test_what_cannot_be_measured_is_refused_with_its_cause(tmp_path, home, lines
     assert not list(home.glob("reports/*"))
 
 
-@pytest.mark.slow
 def test_torchrun_with_two_processes_is_stopped_and_refused(tmp_path):
     launcher = (python_of("torch"), "-m", "torch.distributed.run", "--nproc-per-node", 2)
     local = (

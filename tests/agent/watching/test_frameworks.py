@@ -75,7 +75,7 @@ def test_autocast_is_recorded_for_the_loop_that_uses_it():
     assert set(precisions.values()) == {"float32"}
 
 
-@pytest.mark.parametrize("flags", [["--no-estimate"], pytest.param([], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("flags", [["--no-estimate"], []])
 def test_trl_counts_a_step_over_its_accumulated_batches(tmp_path, flags):
     script = (python_of("torch"), SCRIPTS / "trl_sft.py", tmp_path)
     ended = agent("watch", "--whole", "--json", *flags, "--", *script)
@@ -113,7 +113,8 @@ def test_mlx_lm_counts_a_step_over_its_accumulated_batches(tmp_path):
     [
         "tensorflow",
         "jax",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("torch", "mlx")),
+        "torch",
+        "mlx",
     ],
 )
 def test_keras_counts_a_step_over_its_accumulated_batches(backend, monkeypatch):

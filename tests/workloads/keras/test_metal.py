@@ -6,15 +6,6 @@ from macbench_shared.catalogue.workloads import CLASSIC, WORKLOADS
 from tests.stand_in import stand_in  # noqa: F401
 from tests.workloads.keras.running import inside, trials
 
-# Two that lose their ReLU, and the two that avoid operations which Metal lacks. Those are large,
-# so they are only placed, on one sample; the slow case checks every workload as it is.
-VARIED = {
-    "cifar10-tutorial": {},
-    "cifar10-cnn": {},
-    "unet-triangles": {"check": False, "batch_size": 1},
-    "transformer-lm": {"check": False, "batch_size": 1},
-}
-ALL = {name: {} for name in CLASSIC}
 # Of the operations for which tensorflow-metal 1.2.0 registers a float32 kernel, those that we use.
 ON_METAL = set(
     """AddN AddV2 AssignAddVariableOp AssignSubVariableOp AssignVariableOp BatchMatMulV2 BiasAdd
@@ -63,26 +54,24 @@ def test_each_model_has_its_stated_size_and_only_operations_that_metal_has():
 
 @pytest.mark.worker
 @pytest.mark.xdist_group("large")
-@pytest.mark.parametrize("cases", [VARIED, pytest.param(ALL, marks=pytest.mark.slow)])
-def test_only_bookkeeping_stays_on_the_cpu_of_the_stand_in(stand_in, tmp_path, cases):  # noqa: F811
+def test_only_bookkeeping_stays_on_the_cpu_of_the_stand_in(stand_in, tmp_path):  # noqa: F811
     (tmp_path / "net.py").write_text(EINSUM)
     # The remedy lasts as long as the process, so those that do without it come first.
-    order = sorted(cases, key=LOSE_THEIR_RELU.__contains__)
+    order = sorted(CLASSIC, key=LOSE_THEIR_RELU.__contains__)
     jobs = {"own": {"model": f"{tmp_path}/net.py:build"}}
     for name in order:
-        jobs[name] = {"workload": name, "workaround": name in LOSE_THEIR_RELU} | cases[name]
+        jobs[name] = {"workload": name, "workaround": name in LOSE_THEIR_RELU}
     jobs["cifar10-tutorial"]["workaround"] = False
     jobs["planted"] = {"workload": "cifar10-tutorial", "fault": "einsum_for_dense_layers"}
     half = {"workload": "cifar10-tutorial", "workaround": True}
     jobs["dynamic"] = half | {"settings": {"precision": "mixed_float16"}, "check": False}
     jobs["fixed"] = half | {"settings": {"precision": "mixed_float16", "fixed_loss_scale": True}}
     told = trials({name: job | {"device": "gpu"} for name, job in jobs.items()}, stand_in)
-    for name in cases:
+    for name in CLASSIC:
         assert (told[name]["status"], told[name]["ran_on"]) == ("ok", "gpu"), told[name]
         assert set(told[name]["cpu_operations"]) <= BOOKKEEPING, name
-        if jobs[name].get("check", True):
-            remedy = REMEDY if name in LOSE_THEIR_RELU else None
-            assert told[name]["check"]["workaround"] == remedy
+        remedy = REMEDY if name in LOSE_THEIR_RELU else None
+        assert told[name]["check"]["workaround"] == remedy
     assert (told["own"]["status"], "Einsum" in told["own"]["note"]) == ("ok", True)
     for name, operation in (("planted", "Einsum"), ("dynamic", "IsFinite")):
         assert (told[name]["status"], operation in told[name]["detail"]) == ("wrong_device", True)

@@ -16,19 +16,16 @@ TINY = ("--workload", "cifar10-tutorial", "--batch-size", 2, "--device", "cpu", 
 @pytest.mark.parametrize(
     ("backend", "settings", "workloads"),
     [
-        ("torch", {}, ["cifar10-cnn"]),
         ("mlx", {}, ["cifar10-cnn"]),
-        ("tensorflow", {"onednn": True}, ["cifar10-cnn"]),
-        *(
-            pytest.param(*case, list(CLASSIC), marks=pytest.mark.slow)
-            for case in [("torch", {}), ("jax", {}), ("tensorflow", {"onednn": True})]
-        ),
+        ("torch", {}, list(CLASSIC)),
+        ("jax", {}, list(CLASSIC)),
+        ("tensorflow", {"onednn": True}, list(CLASSIC)),
     ],
 )
 def test_no_healthy_back_end_fails_the_check(backend, settings, workloads):
     job = {"backend": backend, "batch_size": 4, "settings": settings}
     jobs = {name: job | {"workload": name} for name in workloads}
-    # On Linux, MLX compiles each fused kernel with g++. The slow test of its extra does that.
+    # On Linux, MLX compiles each fused kernel with g++. The test of its extra does that.
     for name, told in trials(jobs, {"MLX_DISABLE_COMPILE": "1"}).items():
         check = told["check"]
         assert (told["status"], told["parameters"]) == ("ok", CLASSIC[name].parameters), told
@@ -53,7 +50,7 @@ def test_the_u_nets_resizing_has_tensorflows_own_gradient():
 
 
 @pytest.mark.worker
-@pytest.mark.parametrize("backend", ["jax", pytest.param("mlx", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("backend", ["jax", "mlx"])
 def test_a_back_ends_extra_alone_gives_a_working_agent(backend, tmp_path):
     program, file = python_of(backend).with_name("macbench-agent"), tmp_path / "report.json"
     (row,) = printed(call(program, "run", *TINY, "--json", "--output", file, **hasty()))

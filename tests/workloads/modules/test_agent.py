@@ -61,7 +61,6 @@ def test_an_errors_text_is_shown_but_neither_signed_nor_sent(graph, home, server
     assert not list(home.glob("outbox/*"))
 
 
-@pytest.mark.slow
 def test_an_mlx_module_is_measured_on_mlx(tmp_path):
     code = "from mlx import nn\nbuild = lambda: (nn.Linear(4, 3), ([[0.5, 1, 2, 3]], [2]))"
     (tmp_path / "net.py").write_text(code)
@@ -70,7 +69,6 @@ def test_an_mlx_module_is_measured_on_mlx(tmp_path):
     assert (row["status"], row["backend"], row["batch_size"]) == ("ok", "mlx", 1)
 
 
-@pytest.mark.slow
 def test_a_slow_step_that_triples_is_slower(shared):
     model = ("--model", f"{shared}/cases/modules/slow_steps.py:build", "--batch-size", 2)
     for seconds in (2.1, 6.3):

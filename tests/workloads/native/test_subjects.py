@@ -74,7 +74,7 @@ def test_tuned_settings_are_read_back_from_the_model():
     [
         ("torch", "compiled"),
         pytest.param("mlx", "headline", marks=pytest.mark.slow),
-        pytest.param("mlx", "mixed", marks=pytest.mark.slow),
+        ("mlx", "mixed"),
     ],
 )
 def test_a_compiled_step_passes_the_check(backend, what):
