@@ -18,6 +18,14 @@ libc = ctypes.CDLL(None)  # Have glibc keep the memory that each step frees.
 libc.mallopt(-4, 0)  # M_MMAP_MAX
 libc.mallopt(-1, -1)  # M_TRIM_THRESHOLD
 libc.mallopt(-8, 1)  # M_ARENA_MAX"""
+_COMPILE_BLOCKS = """\
+import torch
+from transformers.modeling_layers import GradientCheckpointingLayer
+# Without this, a block that uses checkpointing would not be compiled.
+torch._dynamo.config.skip_fwd_side_effects_in_bwd_under_checkpoint = True
+for block in model.modules():
+    if isinstance(block, GradientCheckpointingLayer):
+        block.compile()"""
 # For each back end: the variables that it reads as it is imported, how to import it, and the
 # switches that it has after that.
 _VARIABLES = {"tensorflow": {"onednn": "TF_ENABLE_ONEDNN_OPTS"}, "mlx": {"tf32": "MLX_ENABLE_TF32"}}
@@ -74,7 +82,9 @@ def for_finetune(case: Case, changes: SettingsChange) -> str:
     case = replace(case, checkpointing=changes.get("checkpointing", case.checkpointing))
     if case.backend == "mlx":
         return trainers.for_mlx_lm(case)
-    return "\n\n".join(filter(None, [_joined(first, []), trainers.for_trl(case, changes)]))
+    write = trainers.for_trl if changes.get("chunked_loss") else trainers.for_trainer
+    first.append(write(case, changes.get("attention")))
+    return _joined(first, [_COMPILE_BLOCKS] if changes.get("compiled") else [])
 
 
 def _process_settings(backend: str, changes: SettingsChange) -> list[str]:

@@ -1,4 +1,4 @@
-"""A fine-tune's parameters, written as TRL and mlx-lm take them.
+"""A fine-tune's parameters, written as transformers, TRL and mlx-lm take them.
 
 Each function takes whole parameters, as `FinetuneWorkload.complete` returns them.
 """
@@ -8,58 +8,28 @@ import shlex
 
 from macbench_shared.catalogue.case import Parameters
 from macbench_shared.catalogue.language import LORA_SCALE
-from macbench_shared.catalogue.settings import SettingsChange
 
 # What most models call the layers of their attention.
 _ATTENTION = ("q_proj", "k_proj", "v_proj", "o_proj")
 _FEED_FORWARD = ("gate_proj", "up_proj", "down_proj")
 
 
-def for_trl(parameters: Parameters, tuned: SettingsChange | None = None) -> str:
-    """Python that defines the arguments of `SFTTrainer`."""
-    tuned, precision = tuned or {}, parameters.precision
-    loading = {"dtype": repr("float32" if parameters.training == "full" else precision)}
-    if attention := tuned.get("attention"):
-        loading["attn_implementation"] = repr(attention)
-    lines = ["from trl import SFTConfig"]
-    if parameters.training == "qlora":
-        lines.append("from transformers import BitsAndBytesConfig")
-    if parameters.rank:
-        lines.append("from peft import LoraConfig")
-    if parameters.training == "qlora":
-        lines += _call(
-            "quantization = BitsAndBytesConfig",
-            load_in_4bit=True,
-            bnb_4bit_quant_type="nf4",
-            bnb_4bit_use_double_quant=True,
-            bnb_4bit_compute_dtype=precision,
-        )
-        loading["quantization_config"] = "quantization"
-    if tuned.get("chunked_loss"):
-        lines.append(
-            "# SFTTrainer computes the loss in chunks by itself. A plain Trainer does not."
-        )
+def for_trl(parameters: Parameters, attention: str | None = None) -> str:
+    """Python that defines the arguments of `SFTTrainer`, which computes its loss in chunks."""
+    lines, loading = _preamble("from trl import SFTConfig", parameters, attention)
     lines += _call(
-        "args = SFTConfig",
-        per_device_train_batch_size=parameters.batch_size,
-        gradient_accumulation_steps=parameters.accumulate,
-        gradient_checkpointing=parameters.checkpointing,
-        max_length=parameters.sequence_length,
-        bf16=precision == "bfloat16",
-        fp16=precision == "float16",
-        **({"torch_compile": True} if tuned.get("compiled") else {}),
+        "args = SFTConfig", **_arguments(parameters), max_length=parameters.sequence_length
     )
-    options = ", ".join(f"{name!r}: {value}" for name, value in loading.items())
-    lines.insert(-1, f"    model_init_kwargs={{{options}}},")
-    if parameters.rank:
-        names = _names(parameters)
-        lines += _call(
-            "peft_config = LoraConfig",
-            r=parameters.rank,
-            lora_alpha=parameters.rank * LORA_SCALE,
-            target_modules=names or "all-linear",
-        )
-    return "\n".join(lines)
+    lines.insert(-1, f"    model_init_kwargs={loading},")
+    return "\n".join([*lines, *_adapters(parameters)])
+
+
+def for_trainer(parameters: Parameters, attention: str | None = None) -> str:
+    """Python that defines the arguments of transformers' `Trainer`, which keeps whole logits."""
+    lines, loading = _preamble("from transformers import TrainingArguments", parameters, attention)
+    lines.append(f"model_init_kwargs = {loading}  # For from_pretrained.")
+    lines += _call("args = TrainingArguments", **_arguments(parameters))
+    return "\n".join([*lines, *_adapters(parameters)])
 
 
 def for_mlx_lm(parameters: Parameters, model: str = "MODEL") -> str:
@@ -85,6 +55,48 @@ def for_mlx_lm(parameters: Parameters, model: str = "MODEL") -> str:
         flags.append("--fine-tune-type full")
     command = f"mlx_lm.lora --train --model {model} --data DATA"
     return "\n".join([*lines, " \\\n    ".join([command, *flags])])
+
+
+def _preamble(
+    first_import: str, parameters: Parameters, attention: str | None
+) -> tuple[list[str], str]:
+    """The imports and the quantisation, and the code of a dict of options for loading the model."""
+    lines = [first_import, *(["from peft import LoraConfig"] if parameters.rank else [])]
+    loading = {"dtype": repr("float32" if parameters.training == "full" else parameters.precision)}
+    if attention:
+        loading["attn_implementation"] = repr(attention)
+    if parameters.training == "qlora":
+        lines.append("from transformers import BitsAndBytesConfig")
+        lines += _call(
+            "quantization = BitsAndBytesConfig",
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=parameters.precision,
+        )
+        loading["quantization_config"] = "quantization"
+    return lines, "{" + ", ".join(f"{name!r}: {code}" for name, code in loading.items()) + "}"
+
+
+def _arguments(parameters: Parameters) -> dict[str, object]:
+    return {
+        "per_device_train_batch_size": parameters.batch_size,
+        "gradient_accumulation_steps": parameters.accumulate,
+        "gradient_checkpointing": parameters.checkpointing,
+        "bf16": parameters.precision == "bfloat16",
+        "fp16": parameters.precision == "float16",
+    }
+
+
+def _adapters(parameters: Parameters) -> list[str]:
+    if not parameters.rank:
+        return []
+    return _call(
+        "peft_config = LoraConfig",
+        r=parameters.rank,
+        lora_alpha=parameters.rank * LORA_SCALE,
+        target_modules=_names(parameters) or "all-linear",
+    )
 
 
 def _names(parameters: Parameters) -> list[str]:

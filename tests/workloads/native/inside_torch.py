@@ -17,6 +17,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
+from macbench_shared.catalogue.snippets import AFTER_THE_MODEL
 from macbench_shared.catalogue.workloads import LANGUAGE
 from macbench_workloads.native.language import Task
 from macbench_workloads.native.weights import plain_name
@@ -163,6 +164,18 @@ class ReadsPastTheEnd(TorchDispatchMode):
         return product
 
 
+def pasted_into_a_trainer():
+    """SFTTrainer always chunks its loss, so any other winner is written for a plain Trainer."""
+    asked, defined = job(TINY, accumulate=2), {}
+    start, _, later = asked.spec.snippet(asked, {"compiled": True}).partition(AFTER_THE_MODEL)
+    exec(start, defined)
+    model = causal.without_weights(Task.of(asked))
+    exec(later, {"model": model})
+    arguments = defined["args"]
+    compiled = [block._compiled_call_impl is not None for block in model.model.layers]
+    return [type(arguments).__name__, arguments.gradient_accumulation_steps, compiled]
+
+
 def faults():
     found = {}
     for precision in ("float32", "bfloat16"):
@@ -219,6 +232,7 @@ def everything():
         },
         "dequantised": dequantised(),
         "pasted": pasted(),
+        "pasted into a trainer": pasted_into_a_trainer(),
         "foreign code": foreign_code("torch"),
         "too large": measured(job(TINY | {"hidden_size": 2**13, "vocab_size": 10**8})),
         "real weights": real_weights(),

@@ -150,6 +150,11 @@ def test_the_printed_settings_give_a_real_trainer_what_was_measured(backend):
 
 
 @torch_only
+def test_a_winner_with_whole_logits_is_printed_for_a_plain_trainer():
+    assert inside("torch")["pasted into a trainer"] == ["TrainingArguments", 2, [True, True]]
+
+
+@torch_only
 def test_real_weights_give_transformers_own_loss_and_then_learn():
     seen = inside("torch")["real weights"]
     assert seen["unused"] == 0 and seen["theirs"] < 4
