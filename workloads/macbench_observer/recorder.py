@@ -23,6 +23,9 @@ from macbench_observer.messages import Finished, Started, Window
 # so that a brief script has some too.
 WINDOW_SECONDS = 0.25
 EARLY_WINDOW_SHARE = 0.1
+# The first steps are a window each. One slow step among them could otherwise leave a brief script
+# with too few windows to be timed.
+SINGLY_TIMED_STEPS = 8
 # A gap is a pause if it is this long, and this many times as long as the gap a step earlier.
 MIN_PAUSE_SECONDS, PAUSE_RATIO = 0.05, 4
 # A fetch that took this share of a batch's time is worth a look at whether the GPU sat idle.
@@ -184,7 +187,8 @@ class Recorder:
         window = self._window
         so_far = self._clock() - self._window_start - window.outside_seconds
         due = min(WINDOW_SECONDS, EARLY_WINDOW_SHARE * self._timed_seconds)
-        if not (self.has_started and window.steps and so_far >= due):
+        is_due = so_far >= due or self._steps <= SINGLY_TIMED_STEPS
+        if not (self.has_started and window.steps and is_due):
             return
         self._drain()
         now = self._clock()

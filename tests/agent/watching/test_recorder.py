@@ -83,3 +83,17 @@ def test_without_a_loader_waiting_for_a_gpu_is_not_taken_for_waiting_for_data(tr
     step, wait, outside = train(fetch=0, gpu=0.5, reads_loss=True, has_loader=False)
     assert step == pytest.approx(0.5, rel=0.001)
     assert (wait, outside) == (None, 0)
+
+
+def test_one_stall_leaves_a_brief_script_enough_windows(tmp_path, monkeypatch):
+    monkeypatch.setenv(macbench_observer.FOLDER_VARIABLE, str(tmp_path))
+    module, machine, said = importlib.import_module("macbench_observer.recorder"), Machine(), []
+    monkeypatch.setattr(module.session, "send", said.append)
+    recorder = module.Recorder(lambda: machine.now)
+    recorder.start(Started("pytorch", "torch", "cpu", "float32"))
+    for seconds in (1, 0.001, 0.001, 0.001):
+        recorder.begin_batch()
+        machine.now += seconds
+        recorder.update(module.Step(8, 8))
+    recorder.finish()
+    assert [each.steps for each in said if isinstance(each, Window)] == [1, 1, 1, 1]
