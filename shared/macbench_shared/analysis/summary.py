@@ -146,16 +146,22 @@ def rounded(value: float, digits: int = 3) -> str:
 
 
 def _counted_per_step(result: Result, unit: Literal["samples", "tokens"]) -> float | None:
-    """How many a watched script gets through in one median step, at its median pace."""
-    paces = [
-        [
-            seconds / count
-            for (_, seconds), work in zip(trial.samples, trial.work, strict=False)
+    """How many a watched script gets through in one median step, at its median pace.
+
+    Both medians are over the same samples: those in which there was something to count.
+    """
+    step_times, paces = [], []
+    for trial in result.trials:
+        counted = [
+            (seconds / steps, seconds / count)
+            for (steps, seconds), work in zip(trial.samples, trial.work, strict=False)
             if (count := getattr(work, unit))
         ]
-        for trial in result.trials
-    ]
-    return step_seconds(result) / median(map(median, paces)) if paces and all(paces) else None
+        if not counted:
+            return None
+        step_times.append(median(step for step, _ in counted))
+        paces.append(median(pace for _, pace in counted))
+    return median(step_times) / median(paces) if paces else None
 
 
 def _peak(trial: Trial) -> int | None:

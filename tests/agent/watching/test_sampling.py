@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from macbench_agent.watching.sampling import MAX_KEPT, Series
 from macbench_observer.messages import Window
+from macbench_shared.analysis import summary
 from macbench_shared.contract.job import MAX_SAMPLES, MIN_SAMPLES
+from macbench_shared.contract.report import Result, Trial, Work
 
 
 def series_of(step_seconds, whole=False):
@@ -59,3 +61,10 @@ def test_no_step_is_counted_twice_and_a_report_can_hold_the_samples(times):
     assert len(samples) >= min(len(times), MIN_SAMPLES)
     assert sum(each.steps for each in warmup + samples) <= len(times)
     assert all(each.samples == 8 * each.steps for each in samples)
+
+
+def test_a_sample_in_which_nothing_was_counted_does_not_skew_the_count():
+    work = (Work(outside_seconds=0), *[Work(samples=8, outside_seconds=0)] * 2)
+    trial = Trial(duration_seconds=20, samples=((1, 9.0), (1, 1.0), (1, 3.0)), work=work)
+    result = Result.model_construct(trials=(trial,))
+    assert summary.samples_per_step(result) == pytest.approx(8)

@@ -18,7 +18,7 @@ TINY = ("--workload", "cifar10-tutorial", "--batch-size", 2, "--device", "cpu", 
     [
         ("mlx", {}, ["cifar10-cnn"]),
         ("torch", {}, list(CLASSIC)),
-        ("jax", {}, list(CLASSIC)),
+        pytest.param("jax", {}, list(CLASSIC), marks=pytest.mark.slow),
         ("tensorflow", {"onednn": True}, list(CLASSIC)),
     ],
 )
