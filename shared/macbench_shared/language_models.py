@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from macbench_shared.analysis.estimate import Plan, Question
+from macbench_shared.catalogue import trainers
 from macbench_shared.catalogue.case import MAX_RANK, Recipe
 from macbench_shared.catalogue.language import config as configs
 from macbench_shared.catalogue.language.models import CONFIGS, HUB_IDS, model_named
@@ -18,8 +19,8 @@ CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 TEXT_MODEL_NOTICE = "This model also reads images or sound. Only its text model is counted."
 _HUB_PREFIX = re.compile(r"hf:(//)?|(https?://)?(www\.)?(huggingface\.co|hf\.co)/", re.IGNORECASE)
 _HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
-_ATTENTION_LAYERS = {"q_proj", "k_proj", "v_proj", "o_proj"}
-_ALL_LAYERS = _ATTENTION_LAYERS | {"gate_proj", "up_proj", "down_proj"}
+_ATTENTION_LAYERS = set(trainers.ATTENTION_LAYERS)
+_ALL_LAYERS = _ATTENTION_LAYERS | set(trainers.FEED_FORWARD_LAYERS)
 
 
 @dataclass(frozen=True)

@@ -40,9 +40,7 @@ def estimate(
         str | None,
         typer.Option(help="Ask about the machines that this board has measured.", metavar="URL"),
     ] = None,
-    device: Annotated[
-        str | None, terminal.flag("--device", "cpu, gpu or gpu:N. Default: a GPU if there is one.")
-    ] = None,
+    device: options.OneDevice = None,
     backend: options.Backend = None,
     python: options.Python = None,
     timeout: options.Timeout = TIMEOUT_SECONDS,

@@ -44,6 +44,9 @@ Device = Annotated[
     str | None,
     flag("--device", "cpu, gpu or gpu:N. Default: the GPU, and for Keras models the CPU too."),
 ]
+OneDevice = Annotated[
+    str | None, flag("--device", "cpu, gpu or gpu:N. Default: a GPU if there is one.")
+]
 BatchSizes = Annotated[
     str | None, flag("--batch-size", "Default: each workload's own.", metavar="N[,N...]")
 ]

@@ -20,9 +20,7 @@ def train(
     batch_size: Annotated[
         str | None, terminal.flag("--batch-size", "Default: the workload's own.", metavar="N")
     ] = None,
-    device: Annotated[
-        str | None, terminal.flag("--device", "cpu, gpu or gpu:N. Default: a GPU if there is one.")
-    ] = None,
+    device: options.OneDevice = None,
     checkpoint_dir: Annotated[
         Path | None, terminal.flag("--checkpoint-dir", "Save each epoch's weights.", metavar="DIR")
     ] = None,

@@ -4,6 +4,7 @@ A new parameter is one field of `Parameters`. Reports, jobs, comparison keys, fi
 labels all take their fields from that class.
 """
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -162,6 +163,11 @@ class Custom:
     @property
     def changes_model(self) -> bool:
         return self.image_size is not None or self.classes is not None
+
+    def check_learning_rate(self) -> None:
+        rate = self.learning_rate
+        if rate is not None and not (math.isfinite(rate) and rate > 0):
+            raise UserError(f"The learning rate {rate} is not a positive number. Try 0.001.")
 
 
 @dataclass(frozen=True, kw_only=True)

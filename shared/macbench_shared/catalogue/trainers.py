@@ -10,8 +10,8 @@ from macbench_shared.catalogue.case import Parameters
 from macbench_shared.catalogue.language import LORA_SCALE
 
 # What most models call the layers of their attention.
-_ATTENTION = ("q_proj", "k_proj", "v_proj", "o_proj")
-_FEED_FORWARD = ("gate_proj", "up_proj", "down_proj")
+ATTENTION_LAYERS = ("q_proj", "k_proj", "v_proj", "o_proj")
+FEED_FORWARD_LAYERS = ("gate_proj", "up_proj", "down_proj")
 
 
 def for_trl(parameters: Parameters, attention: str | None = None) -> str:
@@ -102,13 +102,13 @@ def _adapters(parameters: Parameters) -> list[str]:
 def _names(parameters: Parameters) -> list[str]:
     """The layers that get adapters. Empty means all of them."""
     targets = parameters.lora_targets or "all"
-    return {"all": [], "attention": list(_ATTENTION)}.get(targets, targets.split(","))
+    return {"all": [], "attention": list(ATTENTION_LAYERS)}.get(targets, targets.split(","))
 
 
 def _path_in_block(name: str) -> str:
-    if name in _ATTENTION:
+    if name in ATTENTION_LAYERS:
         return f"self_attn.{name}"
-    return f"mlp.{name}" if name in _FEED_FORWARD else name
+    return f"mlp.{name}" if name in FEED_FORWARD_LAYERS else name
 
 
 def _call(start: str, **arguments: object) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macbench_shared.catalogue.case import Recipe
+from macbench_shared.catalogue.language.memory import TRAINED_BYTES
 from macbench_shared.catalogue.workloads.finetune import FinetuneWorkload
 from macbench_shared.contract.job import Job
 from macbench_workloads import data
@@ -29,8 +30,6 @@ _SIXTEEN_BIT_TOLERANCES = (0.2, 0.5)
 # Rounding to 16 bits sends some tokens to other experts, whose gradients then change entirely.
 _ROUTED_TOLERANCES = (0.5, math.inf)
 _GIB = 2**30
-# A trained float32 weight, its gradient and Adam's two moments.
-_TRAINED_BYTES = 16
 # Keys by which a config.json has transformers or mlx-lm fetch or run its author's code.
 _CODE_KEYS = ("auto_map", "model_file", "_implementation", "_implementation_internal")
 
@@ -90,7 +89,7 @@ class Task:
     def must_fit(self, parameters: int, memory_bytes: int | None) -> None:
         """The agent has no formula for some types of model, so this stops the hopeless ones."""
         if not self.has_adapters:
-            each: float = 4 if self.reference else _TRAINED_BYTES
+            each: float = 4 if self.reference else TRAINED_BYTES
         elif self.reference:
             return
         else:

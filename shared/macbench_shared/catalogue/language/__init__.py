@@ -6,7 +6,6 @@ Standard library only, because the worker imports it.
 from macbench_shared.catalogue.language.config import MAX_CONFIG_BYTES, read_config
 from macbench_shared.catalogue.language.decoder import Decoder
 from macbench_shared.catalogue.language.finetune import (
-    DEFAULT_PRECISIONS,
     LORA_SCALE,
     Finetune,
     LanguagePrecision,
@@ -15,7 +14,6 @@ from macbench_shared.catalogue.language.models import CONFIGS
 
 __all__ = [
     "CONFIGS",
-    "DEFAULT_PRECISIONS",
     "LORA_SCALE",
     "MAX_CONFIG_BYTES",
     "Decoder",

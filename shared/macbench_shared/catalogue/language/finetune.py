@@ -12,7 +12,6 @@ from macbench_shared.catalogue.target import Target
 
 # The type of the frozen weights and of the arithmetic. What is trained is always float32.
 LanguagePrecision = Literal["float32", "bfloat16", "float16"]
-DEFAULT_PRECISIONS: dict[str, LanguagePrecision] = {"gpu": "bfloat16", "cpu": "float32"}
 LORA_SCALE = 2
 
 

@@ -8,7 +8,7 @@ from macbench_shared.catalogue.language.decoder import Decoder
 from macbench_shared.catalogue.target import Target
 
 # A trained weight, its gradient and AdamW's two moments, all float32.
-_TRAINED_BYTES = 16
+TRAINED_BYTES = 16
 # A process that has imported PyTorch and transformers. A GPU's CUDA context is given the same.
 FRAMEWORK_BYTES = 480 * 10**6
 # The C library cannot reuse all that a step frees: benchmarks/estimate.py measures this.
@@ -101,10 +101,10 @@ class Memory:
     def training_bytes(self) -> int:
         """Adapters, gradients, the optimiser's state, and 16-bit copies of what is trained."""
         if self.recipe.training == "full":
-            trained, each = self.decoder.parameters, _TRAINED_BYTES - 4
+            trained, each = self.decoder.parameters, TRAINED_BYTES - 4
         else:
             trained = adapter_parameters(self.decoder, self.recipe, self.backend)
-            each = _TRAINED_BYTES
+            each = TRAINED_BYTES
         if self._size == 2:
             each += 2
         if self.backend == "mlx" and (self.recipe.accumulate or 1) > 1:

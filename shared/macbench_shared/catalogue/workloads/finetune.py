@@ -1,6 +1,5 @@
 """Fine-tuning a language model, as a workload."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -66,11 +65,9 @@ class FinetuneWorkload(Workload):
         return parameters.label(Parameters(**vars(self.recipe.over(Recipe()))))
 
     def check_changes(self, custom: Custom) -> None:
-        rate = custom.learning_rate
         if custom.changes_model:
             raise UserError(f"{self.id} has no images or classes. Choose others with --workload.")
-        if rate is not None and not (math.isfinite(rate) and rate > 0):
-            raise UserError(f"The learning rate {rate} is not a positive number. Try 0.001.")
+        custom.check_learning_rate()
 
     def finetune(self, parameters: Parameters, checkpointing: bool | None = None) -> Finetune:
         recipe = Recipe(checkpointing=checkpointing).over(parameters.over(self.recipe))

@@ -1,6 +1,5 @@
 """Workloads that Keras trains."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -97,9 +96,8 @@ class KerasWorkload(KerasModel):
         return RUNTIME_BYTES + weights + activations
 
     def check_changes(self, custom: Custom) -> None:
-        rate, side = custom.learning_rate, custom.image_size
-        if rate is not None and not (math.isfinite(rate) and rate > 0):
-            raise UserError(f"The learning rate {rate} is not a positive number. Try 0.001.")
+        custom.check_learning_rate()
+        side = custom.image_size
         if side and self.data.kind == "tokens":
             raise UserError(f"{self.id} has no images. Choose others with --workload.")
         if custom.classes and self.data.kind == "masks":
